@@ -1,0 +1,50 @@
+"""Next-POI recommendation for RecBole.
+
+Names are imported on first use, so that `recbole-poi --help` and conversion never wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recbole_poi.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from recbole_poi.conversion.convert import convert as convert
+    from recbole_poi.experiment.compare import compare as compare
+    from recbole_poi.experiment.evaluate import evaluate as evaluate
+    from recbole_poi.experiment.hyper_tuning import HyperTuning as HyperTuning
+    from recbole_poi.experiment.hyper_tuning import objective_function as objective_function
+    from recbole_poi.experiment.run import run as run
+    from recbole_poi.experiment.stats import stats as stats
+    from recbole_poi.experiment.tune import tune as tune
+    from recbole_poi.models.base import NextPlaceModel as NextPlaceModel
+    from recbole_poi.models.registry import register as register
+    from recbole_poi.serving.recommender import load as load
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "convert": "conversion.convert",
+    "stats": "experiment.stats",
+    "run": "experiment.run",
+    "evaluate": "experiment.evaluate",
+    "compare": "experiment.compare",
+    "tune": "experiment.tune",
+    "HyperTuning": "experiment.hyper_tuning",
+    "objective_function": "experiment.hyper_tuning",
+    "load": "serving.recommender",
+    "register": "models.registry",
+    "NextPlaceModel": "models.base",
+}
+__all__ = ["InputError"]
+__all__ += _MODULES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From atomic files to batches: filters, protocols, the log, pooled statistics and loaders."""

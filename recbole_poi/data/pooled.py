@@ -1,0 +1,55 @@
+"""Statistics pooled over users, from the train split alone."""
+
+import torch
+from torch import Tensor, nn
+
+from recbole_poi.data.log import Checkins
+from recbole_poi.data.ragged import look_up, segment_sum
+
+
+class Counts(nn.Module):
+    """How often each key occurs in train, in all and for each user.
+
+    A pooled count includes each train target's own check-in, and never a test target's. So models read `by_others`,
+    which means the same in every split.
+    """
+
+    keys: Tensor  # sorted; the first is -1 and counts nothing, so that no table is empty
+    total: Tensor
+    own_keys: Tensor  # user * len(keys) + position in `keys`, sorted
+    own: Tensor
+
+    def __init__(self, user: Tensor, key: Tensor) -> None:
+        super().__init__()
+        padding = key.new_tensor([-1])
+        keys, position = torch.cat([padding, key]).unique(return_inverse=True)
+        own_keys, own = torch.cat([padding, user * len(keys) + position[1:]]).unique(return_counts=True)
+        total = segment_sum(torch.ones(len(key)), position[1:], len(keys))
+        for name, table in {"keys": keys, "total": total, "own_keys": own_keys, "own": own.float()}.items():
+            self.register_buffer(name, table, persistent=False)
+
+    def by_others(self, user: Tensor, key: Tensor) -> Tensor:
+        """The count of each key without the user's own check-ins."""
+        position, found = look_up(self.keys, key)
+        return self.by_others_at(user, position * found)
+
+    def by_others_at(self, user: Tensor, position: Tensor) -> Tensor:
+        """The same for the keys at `position` of `keys`."""
+        own, found = look_up(self.own_keys, user * len(self.keys) + position)
+        return self.total.take(position) - self.own.take(own) * found
+
+    def entries(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each (user, key, count) that occurs, ordered by user and key."""
+        own_keys = self.own_keys[1:]
+        return own_keys // len(self.keys), self.keys[own_keys % len(self.keys)], self.own[1:]
+
+
+def count_visits(log: Checkins, train: Tensor) -> Counts:
+    """Keys are places."""
+    return Counts(log.user[train], log.place[train])
+
+
+def count_moves(log: Checkins, train: Tensor, places: int) -> Counts:
+    """Keys are `origin * places + destination` of a user's consecutive check-ins. Staying put is a move."""
+    moved = train[:-1] & train[1:] & (log.user[:-1] == log.user[1:])
+    return Counts(log.user[1:][moved], (log.place[:-1] * places + log.place[1:])[moved])

@@ -1,0 +1,43 @@
+"""Mistakes that the user can mend."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Schema = TypeVar("Schema", bound="BaseModel")
+
+
+class InputError(ValueError):
+    """A mistake in a file, a setting or a command. The message names the cause and the mend."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    spelling = {option.lower(): option for option in known}
+    nearest = get_close_matches(str(name).lower(), spelling, n=1)
+    if nearest:
+        hint = f"Did you mean {spelling[nearest[0]]!r}?"
+    else:
+        hint = f"Choose from: {', '.join(sorted(spelling.values()))}." if 0 < len(spelling) <= 40 else ""
+    return InputError(" ".join(filter(None, [f"Unknown {kind} {name!r}.", hint, mend])))
+
+
+def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    """Check `values` against a pydantic schema, and word the first fault for the user."""
+    from pydantic import ValidationError
+
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise InputError(message) from None
+        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+            raise unknown("option", fault["loc"][0], schema.model_fields) from None
+        key = str(fault["loc"][0])
+        where = "".join(f"{part}: " for part in fault["loc"][1:] if isinstance(part, str) and part.isidentifier())
+        raise InputError(f"--{key}={values.get(key)} is not allowed. {where}{message}.") from None

@@ -1,0 +1,97 @@
+"""RecBole's `Collector` and `Evaluator`, over one rank per target."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from recbole.config import Config
+from recbole.evaluator import Collector, Evaluator
+from recbole.evaluator.collector import DataStruct
+from torch import Tensor
+
+from recbole_poi.compat import numpy_aliases
+from recbole_poi.data.loaders import Answers
+from recbole_poi.data.ragged import segment_sum
+from recbole_poi.errors import InputError
+from recbole_poi.settings.schema import metric_names
+
+Table = dict[str, float]
+Ranks = dict[str, Tensor]
+
+
+def check_scores(scores: Tensor, model: str) -> None:
+    """Stop at a NaN in any place's score, which would otherwise rank first."""
+    if scores[:, 1:].amax().isnan():
+        raise InputError(f"{model} gave a NaN score, so it has no ranking. Lower --learning_rate.")
+
+
+class RankCollector(Collector):
+    """Keeps each target's rank among all candidates, and among those that its user has not visited."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.parts: dict[str, list[Tensor]] = defaultdict(list)
+        self.ranks: Ranks = {}  # of the last evaluation
+
+    def eval_batch_collect(self, scores: Tensor, answers: Answers, *_: Any) -> None:
+        """A tie counts against the target. Shape of `scores`: [targets, places + 1]."""
+        check_scores(scores, self.config["model"])
+        place, target, visited = (part.to(scores.device) for part in (answers.place, *answers.visited))
+        place = place[:, None]
+        ranked = torch.ones(1, scores.shape[1], dtype=torch.bool, device=scores.device)
+        ranked[:, 0] = False
+        if answers.negatives is not None:
+            chosen = torch.cat([place, answers.negatives.to(scores.device)], 1)
+            ranked = torch.zeros_like(scores, dtype=torch.bool).scatter_(1, chosen, True)
+        ahead = (scores >= scores.gather(1, place)) & ranked
+
+        def among_visited(flags: Tensor) -> Tensor:
+            return segment_sum(flags.long(), target, len(scores))
+
+        found = {"rank": ahead.sum(1, dtype=torch.int32).long(), "candidates": ranked.sum(1).expand(len(scores))}
+        found["revisit"] = among_visited(visited == place[target, 0]) > 0
+        found["new_rank"] = found["rank"] - among_visited(ahead[target, visited])
+        found["new_candidates"] = found["candidates"] - among_visited(ranked.expand_as(scores)[target, visited])
+        if self.register.need("rec.items"):
+            listed, top = scores.masked_fill(~ranked, -torch.inf), min(max(self.topk), scores.shape[1] - 1)
+            found["items"] = listed.topk(top).indices
+            listed[target, visited] = -torch.inf
+            found["new_items"] = listed.topk(top).indices
+        for name, part in found.items():
+            self.parts[name].append(part)
+
+    def get_data_struct(self) -> DataStruct:
+        self.ranks = {name: torch.cat(parts).cpu() for name, parts in self.parts.items()}
+        self.parts.clear()
+        self.data_struct.set("ranks", self.ranks)
+        return self.data_struct
+
+
+class RankEvaluator(Evaluator):
+    """RecBole's metrics at every k that is asked for, our standard six, and MRR without a cut-off."""
+
+    def __init__(self, config: Config) -> None:
+        self.names = metric_names(config["metrics"], config["topk"])
+        self.topk = sorted({1, 5, 10, *config["topk"]})
+        metrics = list(dict.fromkeys(["recall", "ndcg", *config["metrics"]]))
+        super().__init__(config.final_config_dict | {"metrics": metrics, "topk": self.topk})
+
+    def evaluate(self, dataobject: DataStruct) -> Table:
+        ranks = dataobject.get("ranks")
+        rank, one = ranks["rank"][:, None], torch.ones_like(ranks["rank"])[:, None]
+        dataobject.set("rec.topk", torch.cat([rank == torch.arange(1, self.topk[-1] + 1), one], 1))
+        dataobject.set("rec.meanrank", torch.cat([rank, ranks["candidates"][:, None], one], 1))
+        dataobject.set("rec.items", ranks.get("items"))
+        with numpy_aliases():
+            table = super().evaluate(dataobject) | {"mrr": rank.double().reciprocal().mean()}
+        return {name: float(table[name]) for name in self.names}
+
+    def by_kind(self, dataobject: DataStruct) -> dict[str, Table | None]:
+        """The tables of the revisits, and of the new places ranked among unvisited ones; None without targets."""
+        ranks = dataobject.get("ranks")
+        tables: dict[str, Table | None] = {}
+        for kind, rows, prefix in (("revisit", ranks["revisit"], ""), ("new", ~ranks["revisit"], "new_")):
+            part = {name: ranks[prefix + name][rows] for name in ("rank", "candidates", "items") if name in ranks}
+            dataobject.set("ranks", part)
+            tables[kind] = self.evaluate(dataobject) if rows.any() else None
+        return tables

@@ -1,0 +1,1 @@
+"""Training, the run folder, and the commands built on them."""

@@ -1,0 +1,46 @@
+"""From a data set's name to its task."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from recbole_poi.conversion.atomic import read_city
+from recbole_poi.conversion.checkins import Sources
+from recbole_poi.conversion.locate import locate
+from recbole_poi.conversion.options import Options
+from recbole_poi.data.task import Task, split_city
+from recbole_poi.errors import validated
+from recbole_poi.settings.resolve import Settings
+
+_SHAPE_THE_TASK = (
+    *("dataset", "data_path", "protocol", "history_scope", "benchmark_filename", "eval_args"),
+    *("user_inter_num_interval", "item_inter_num_interval"),
+)
+
+logger = logging.getLogger(__name__)
+
+
+class Tasks:
+    """Prepares the task that some settings describe, and keeps the latest for the next run."""
+
+    def __init__(self, asked: Settings, source: Sources | None = None, overwrite: bool = False) -> None:
+        """Takes the options of `convert` out of `asked`."""
+        self.options = validated(Options, {key: asked.pop(key) for key in list(asked) if key in Options.model_fields})
+        self.source, self.overwrite = source, overwrite
+        self._latest: tuple[str, Task] | None = None
+
+    def folder(self, settings: Settings) -> Path:
+        return locate(settings["dataset"], settings["data_path"], self.source, self.options, self.overwrite)
+
+    def get(self, settings: Settings) -> Task:
+        key = json.dumps([settings[name] for name in _SHAPE_THE_TASK])
+        if self._latest is None or self._latest[0] != key:
+            city = split_city(read_city(self.folder(settings), settings["benchmark_filename"]), settings)
+            self._latest = key, Task(city, settings["history_scope"])
+            logger.info("%s: %s", settings["dataset"], removed_by_filter(city.record["filter_removed"]))
+        return self._latest[1]
+
+
+def removed_by_filter(removed: dict[str, Any]) -> str:
+    return "The filter removed {checkins:,} check-ins, {users:,} users and {places:,} places.".format(**removed)

@@ -1,0 +1,17 @@
+"""Column names of the check-in and place tables, which are also those of the atomic files."""
+
+USER = "user_id"
+PLACE = "item_id"
+TIME = "timestamp"  # UTC seconds
+OFFSET = "timezone_offset"  # minutes that local time is ahead of UTC
+SPLIT = "split"
+TRAJECTORY = "trajectory_id"
+
+LATITUDE = "latitude"
+LONGITUDE = "longitude"
+CATEGORY = "category"
+NAME = "name"
+
+FLOAT_COLUMNS = (TIME, OFFSET, LATITUDE, LONGITUDE)
+SPLITS = ("train", "valid", "test")
+NO_CATEGORY = "unknown"

@@ -1,0 +1,1 @@
+"""Our models, the counting baselines, and what RecBole's stock models need in order to run."""

@@ -1,0 +1,40 @@
+"""From settings and a task to a model that scores."""
+
+from typing import Any
+
+from recbole.data.interaction import Interaction
+from recbole.utils import init_seed
+from torch import Tensor
+
+from recbole_poi.compat import POIConfig, numpy_aliases
+from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.data.task import Task
+from recbole_poi.errors import InputError
+from recbole_poi.models import registry
+
+
+def build_model(settings: dict[str, Any], task: Task) -> tuple[POIConfig, Any, CheckinDataset]:
+    """RecBole's config, the model with seeded weights on its device, and the dataset."""
+    model = registry.find(settings["model"])
+    config = POIConfig(model.cls, settings)
+    dataset = CheckinDataset(config, task)
+    init_seed(config["seed"], config["reproducibility"])
+    try:
+        with numpy_aliases():
+            return config, model.cls(config, dataset).to(config["device"]), dataset
+    except (ValueError, TypeError, KeyError, RuntimeError, AssertionError, ZeroDivisionError) as error:
+        # Stock models check their settings only by failing here.
+        changed = [f"--{key}={settings[key]}" for key, value in model.defaults.items() if settings[key] != value]
+        if not changed or model.name not in registry.stock.RUNNABLE:
+            raise
+        raise InputError(f"{model.name} cannot be built with {' '.join(changed)}: {error}") from None
+
+
+def score_places(model: Any, batch: Interaction, places: int) -> Tensor:
+    """[targets, places + 1]. Some stock models return their scores flat."""
+    return model.full_sort_predict(batch).view(-1, places)
+
+
+def history_cap(model: Any, settings: dict[str, Any]) -> int | None:
+    """How many check-ins the model sees at most."""
+    return getattr(model, "history_cap", settings["MAX_ITEM_LIST_LENGTH"])

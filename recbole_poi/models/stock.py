@@ -1,0 +1,109 @@
+"""RecBole's sequential models. Five need a subclass to give right figures in reasonable time and memory."""
+
+from collections.abc import Callable
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+import torch
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.loss import BPRLoss
+from recbole.model.sequential_recommender import bert4rec, fearec, repeatnet, s3rec, shan
+from torch import Tensor, nn
+
+from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.data.loaders import windows
+from recbole_poi.fields import PLACE
+
+RUNNABLE = (
+    *("BERT4Rec", "CORE", "Caser", "FDSA", "FEARec", "FOSSIL", "FPMC", "GCSAN", "GRU4Rec", "GRU4RecF", "HGN", "HRM"),
+    *("LightSANs", "NARM", "NPE", "NextItNet", "RepeatNet", "S3Rec", "SASRec", "SASRecF", "SHAN", "SINE", "SRGNN"),
+    *("STAMP", "TransRec"),
+)
+UNSUPPORTED = {
+    "DIN": "it is point-wise, and needs rows labelled as clicked or not, with user and item features",
+    "DIEN": "it is point-wise, and needs labelled rows and negative histories from its own dataset class",
+    "GRU4RecKG": "it needs knowledge-graph files with pretrained entity vectors",
+    "KSR": "it needs knowledge-graph files with pretrained entity and relation vectors",
+}
+
+
+def model_class(name: str) -> type:
+    """RecBole's `get_model` imports every general model too, and fails on one of them."""
+    return globals().get(name) or getattr(import_module(f"recbole.model.sequential_recommender.{name.lower()}"), name)
+
+
+class BERT4Rec(bert4rec.BERT4Rec):
+    """A small batch may mask nothing, and RecBole's loss is then 0/0."""
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        if not interaction[self.MASK_INDEX].any():
+            return 0 * self.output_bias.sum()
+        return super().calculate_loss(interaction)
+
+
+class FEARec(fearec.FEARec):
+    """It draws another window with the same target until it finds a different one, so it gets distinct windows."""
+
+    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+        rows = windows(dataset.task.queries("train"), config["MAX_ITEM_LIST_LENGTH"])
+        repeated = pd.DataFrame(torch.column_stack([rows[PLACE], rows[f"{PLACE}_list"]]).numpy()).duplicated()
+        distinct = {name: column[torch.tensor(~repeated.to_numpy())] for name, column in rows.interaction.items()}
+        super().__init__(config, SimpleNamespace(num=dataset.num, inter_feat=distinct))
+
+    def get_same_item_index(self, dataset: Any) -> dict[int, Any]:
+        """RecBole's version compares every row with every other."""
+        target = dataset.inter_feat[PLACE].numpy()
+        return pd.Series(target).groupby(target).indices
+
+
+class _OneHot:
+    """Stands for a [batch, length, places] one-hot tensor on the right of a matrix product."""
+
+    def __init__(self, index: Tensor, device: torch.device, max_index: int) -> None:
+        self.index, self.width = index, max_index
+
+    @classmethod
+    def __torch_function__(cls, function: Callable[..., Tensor], types: Any, args: Any, kwargs: Any = None) -> Tensor:
+        if function not in (torch.matmul, torch.bmm):
+            return NotImplemented
+        weight, hot = args
+        return weight.new_zeros(len(weight), 1, hot.width).scatter_add(2, hot.index[:, None], weight)
+
+
+class RepeatNet(repeatnet.RepeatNet):
+    """RecBole builds two one-hots of batch × length × places, only to multiply by them."""
+
+    def forward(self, item_seq: Tensor, item_seq_len: Tensor) -> Tensor:
+        with patch.object(repeatnet, "build_map", _OneHot):
+            return super().forward(item_seq, item_seq_len)
+
+
+class S3Rec(s3rec.S3Rec):
+    """Both stages in one run: RecBole wants two, joined by a pickled file."""
+
+    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+        super().__init__(config.final_config_dict | {"train_stage": "pretrain", "pre_model_path": ""}, dataset)
+        self.pretrain_epochs = config["pretrain_epochs"]
+        finetuning = BPRLoss() if self.loss_type == "BPR" else nn.CrossEntropyLoss()
+        self.stage_losses = {"pretrain": self.loss_fct, "finetune": finetuning}
+        self.set_stage("finetune")
+
+    def set_stage(self, stage: str) -> None:
+        self.train_stage, self.loss_fct = stage, self.stage_losses[stage]
+
+
+class SHAN(shan.SHAN):
+    """RecBole trains it on windows padded on the left, and scores it on windows padded on the right."""
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        return super().predict(self._as_trained(interaction))
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return super().full_sort_predict(self._as_trained(interaction))
+
+    def _as_trained(self, interaction: Interaction) -> Interaction:
+        return Interaction(interaction.interaction | {self.ITEM_SEQ: interaction[self.INVERSE_ITEM_SEQ]})
