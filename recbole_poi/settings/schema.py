@@ -1,7 +1,7 @@
 """The settings that every model shares. Their defaults and meanings are in `properties/overall.yaml`."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
 from recbole.evaluator import metric_types
@@ -21,9 +21,16 @@ Listed = BeforeValidator(as_list)
 STANDARD_METRICS = ("recall@1", "recall@5", "recall@10", "ndcg@5", "ndcg@10", "mrr")
 RANKING_METRICS = [name for name, kind in metric_types.items() if kind == EvaluatorType.RANKING]
 
+_Schema = TypeVar("_Schema", bound="Schema")
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def of(cls: type[_Schema], config: Any) -> _Schema:
+        """These settings out of RecBole's config."""
+        return cls(**{key: config[key] for key in cls.model_fields})
 
 
 class NegativeSampling(Schema):

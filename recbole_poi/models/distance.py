@@ -1,0 +1,22 @@
+"""Distances between places, from their Cartesian positions in km."""
+
+import torch
+from torch import Tensor
+
+from recbole_poi.data.ragged import take
+from recbole_poi.geo import EARTH_RADIUS_KM
+
+
+def distance_km(position: Tensor, one: Tensor, other: Tensor) -> Tensor:
+    """The haversine distance of each pair of places."""
+    chord = torch.linalg.vector_norm(take(position, one) - take(position, other), dim=1)
+    return 2 * EARTH_RADIUS_KM * torch.asin((chord / (2 * EARTH_RADIUS_KM)).clamp(max=1))
+
+
+def squared_chords(one: Tensor, other: Tensor) -> Tensor:
+    """km² from each of some positions to each of others, [one, other]. Within a city, chord and arc are the same."""
+    # |a|² - 2ab + |b|² cancels badly in float32 once the places span a continent.
+    a, b = one.double(), other.double()
+    left = torch.cat([-2 * a, a.square().sum(1, keepdim=True), torch.ones_like(a[:, :1])], 1)
+    right = torch.cat([b, torch.ones_like(b[:, :1]), b.square().sum(1, keepdim=True)], 1)
+    return (left @ right.T).to(one.dtype)

@@ -1,0 +1,67 @@
+"""GPRE (Eq. 5-15): two edge-weighted GAT layers, one Set2Set step and an MLP, folded to do less work."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recbole_poi.data.ragged import per_element, segment_softmax, segment_sum, take
+from recbole_poi.models.gsbpl.graph import Graphs
+from recbole_poi.models.pairs import Pairs
+
+
+class GraphAttention(nn.Module):
+    """The parameters of one GAT layer. W_e and its part of W_a only ever meet as one number per head."""
+
+    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+        super().__init__()
+        self.projection = nn.Parameter(torch.randn(heads, inputs, outputs) / inputs**0.5)
+        self.ends = nn.Parameter(torch.randn(heads, outputs, 2) / outputs**0.5)  # W_a for the source and the sink
+        self.edge = nn.Parameter(torch.ones(heads))
+
+    def folded(self, vectors: Tensor) -> Tensor:
+        """What reads `vectors` [heads, outputs, k] off a projected node without projecting it: [inputs, k * heads]."""
+        return (self.projection @ vectors).permute(1, 2, 0).flatten(1)
+
+    def attend(self, as_source: Tensor, as_sink: Tensor, source: Tensor, sink: Tensor, weight: Tensor) -> Tensor:
+        """α of Eq. 6-7: [edges, heads]."""
+        logits = per_element(as_source, source) + per_element(as_sink, sink) + weight[:, None] * self.edge
+        return segment_softmax(F.leaky_relu(logits, 0.2), sink, len(as_sink))
+
+
+class GraphEncoder(nn.Module):
+    def __init__(self, size: int, heads: int) -> None:
+        super().__init__()
+        self.size, self.heads = size, heads
+        self.first = GraphAttention(2 * size, 2 * size, heads)
+        self.second = GraphAttention(2 * size * heads, 2 * size, heads)
+        # An LSTM's one step from zero input and state (Eq. 10) uses only these biases: input, cell and output gate.
+        self.gates = nn.Parameter(torch.randn(3, 2 * size) * 0.1)
+        self.mlp = nn.Sequential(nn.Linear(4 * size, 2 * size), nn.ReLU(), nn.Linear(2 * size, size))
+
+    def forward(self, graphs: Graphs, user: Tensor, place: Tensor) -> Tensor:
+        """g for each graph, from the embeddings `user` [graphs, size] and `place` [nodes, size]."""
+        nodes, heads = len(place), self.heads
+        node = torch.arange(nodes, device=place.device)
+        sink, order = torch.cat([graphs.sink, node]).sort(stable=True)  # each node gets a self-loop of weight 0
+        source = take(torch.cat([graphs.source, node]), order)
+        weight = take(F.pad(graphs.weight, (0, nodes)), order)
+
+        # Eq. 8. Aggregating before projecting is the same, and the user's half of x needs no aggregating.
+        x = torch.cat([take(user, graphs.graph), place], 1)
+        as_source, as_sink = (x @ self.first.folded(self.first.ends)).chunk(2, 1)
+        alpha = self.first.attend(as_source, as_sink, source, sink, weight)
+        of_user, of_place = self.first.projection.chunk(2, 1)
+        mixed = Pairs(sink, source, nodes).sum(alpha, place) @ of_place
+        hidden = take((user @ of_user).transpose(0, 1).contiguous(), graphs.graph)
+        hidden = hidden.add_(mixed.transpose(0, 1)).relu_().flatten(1)
+
+        # Eq. 9-13. All that follows α is linear and q is constant, so W applies once per graph, not per node.
+        q = self.gates[2].sigmoid() * (self.gates[0].sigmoid() * self.gates[1].tanh()).tanh()
+        vectors = torch.cat([self.second.ends, q.expand(heads, -1)[..., None]], 2)
+        as_source, as_sink, with_q = (hidden @ self.second.folded(vectors)).chunk(3, 1)
+        alpha = self.second.attend(as_source, as_sink, source, sink, weight) / heads
+        relevance = segment_sum((alpha * per_element(with_q, source)).sum(1), sink, nodes)
+        share = take(segment_softmax(relevance, graphs.graph, graphs.count), sink)
+        pooled = Pairs(graphs.graph, node, graphs.count).sum(segment_sum(alpha * share[:, None], source, nodes), hidden)
+        readout = (pooled @ self.second.projection).sum(0)
+        return self.mlp(torch.cat([q.expand_as(readout), readout], 1))
