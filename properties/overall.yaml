@@ -24,10 +24,10 @@ refit: False                     # afterwards train on all check-ins, for `recom
 
 # Training
 MAX_ITEM_LIST_LENGTH: 50         # the check-ins that a model sees; HabitRec and the counting baselines see all
-transform: ~                     # RecBole's batch transform, for stock models
 epochs: 30
-train_batch_size: 256            # targets
+train_batch_size: 256            # targets; ~ is 1/200 of the train targets, within 32 to 512
 shuffle: True
+matmul_precision: medium         # torch's float32 setting, in training only; highest rules out TF32 and bfloat16
 learner: adam                    # adam, adamw, sgd, adagrad or rmsprop
 learning_rate: 0.003
 learning_rate_decay: 1.0         # multiplies the learning rate after each epoch

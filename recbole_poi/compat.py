@@ -1,7 +1,7 @@
 """Workarounds for RecBole 1.2.0, each with its reason. Those for single stock models are in `models.stock`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import recbole
 import torch
 from recbole.config import Config
+from recbole.data.transform import construct_transform
 from recbole.utils import InputType
 
 from recbole_poi.errors import InputError
@@ -35,6 +36,7 @@ class POIConfig(Config):
         # The name "ml-100k" would switch its own settings on, so it is set afterwards.
         super().__init__(model_class, "checkins", config_dict=values)
         self["model"], self["dataset"] = settings["model"], settings["dataset"]
+        construct_transform(self)  # it adds the field names that BERT4Rec's and SHAN's constructors read
 
     def compatibility_settings(self) -> None:
         """RecBole's version edits numpy for good, and crashes on numpy 2."""
@@ -59,8 +61,8 @@ class POIConfig(Config):
 
 @contextmanager
 def numpy_aliases() -> Iterator[None]:
-    """RecBole's metrics and feature layers use `np.float` and `np.long`, which numpy has removed."""
-    with patch.dict(np.__dict__, {"float": float, "long": np.int64}):
+    """RecBole's metrics, feature layers and plot use `np.float`, `np.long` and `np.str`, which numpy has removed."""
+    with patch.dict(np.__dict__, {"float": float, "long": np.int64, "str": str}):
         yield
 
 
@@ -69,3 +71,8 @@ def no_default_tensorboard() -> Iterator[None]:
     """RecBole's trainer opens `./log_tensorboard` as it is constructed."""
     with patch("recbole.trainer.trainer.get_tensorboard", lambda logger: None):
         yield
+
+
+def no_anomaly_detection() -> AbstractContextManager[None]:
+    """Importing any sequential model imports SINE, which turns on autograd's slow debugging mode for the process."""
+    return torch.autograd.set_detect_anomaly(False)

@@ -150,8 +150,9 @@ def _typed_rows(table: Table, options: Options) -> tuple[pd.DataFrame, str | Non
         day = rows.pop("date").str.replace(r" 00:00:00(\.0+)?$", "", regex=True)
         text = text.mask(text.str.match(r"\d\d?:\d\d"), day + " " + text)
     times = parse_times(text, options, table.name)
-    if table.layout.utc and not options.timezone:
-        times.zone = np.nan_to_num(times.zone)
+    if table.layout.utc or options.timezone:  # then an offset in a time is only its spelling, and not the place's
+        times.clock -= 60 * np.nan_to_num(times.zone)
+        times.zone = np.where(np.isnan(times.zone) & bool(options.timezone), np.nan, 0)
     offset = np.nan
     if "offset" in rows:
         offset = read_offset_column(rows["offset"], times.clock - 60 * np.nan_to_num(times.zone), ~np.isnan(times.zone))

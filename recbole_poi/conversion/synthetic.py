@@ -18,15 +18,16 @@ _CATEGORIES = {
 _START = 1704067200  # 2024-01-01
 _PLACES_PER_DISTRICT = 50
 _FAVOURITES = 12
-_EXPLORING = 0.15
+_EXPLORING = 0.2
+_FAR_AFIELD = 0.3  # of exploring
 _KM_PER_DEGREE = 111.2
 
 
-def synthetic_city(users: int = 120, places: int = 400, checkins: int = 9600, seed: int = 0) -> pd.DataFrame:
+def synthetic_city(users: int = 80, places: int = 300, checkins: int = 5600, seed: int = 0) -> pd.DataFrame:
     """A table of check-ins that `convert` reads, with `checkins // users` for each user.
 
     People mostly go to one of their favourites, which suits the hour or follows the last in their routine.
-    Otherwise they explore the district that they are in, where some places are far more popular than others.
+    Otherwise they explore, usually the district that they are in, where some places are far more popular than others.
     """
     random = np.random.default_rng(seed)
     districts = max(1, places // _PLACES_PER_DISTRICT)
@@ -52,7 +53,8 @@ def synthetic_city(users: int = 120, places: int = 400, checkins: int = 9600, se
         fit = 1.5 * np.cos((time[:, None] / 3600 - usual_hour[favourites]) * np.pi / 12)
         routine = 2.0 * (np.arange(_FAVOURITES) == (slot[:, None] + 1) % _FAVOURITES)
         slot = (liking + fit + routine + random.gumbel(size=fit.shape)).argmax(1)
-        here = np.where(random.random(users) < _EXPLORING, place_in(district[here]), favourites[everyone, slot])
+        area = np.where(random.random(users) < _FAR_AFIELD, random.integers(districts, size=users), district[here])
+        here = np.where(random.random(users) < _EXPLORING, place_in(area), favourites[everyone, slot])
         visits.append(here)
         times.append(time)
     place = np.concatenate(visits)

@@ -80,11 +80,17 @@ def _wrong_encoding(name: str, reason: str) -> InputError:
 
 def _tidy(table: Table) -> None:
     """Trim the cells, and drop empty rows and repeats of the header."""
-    cells = table.cells.apply(lambda column: column.str.strip()) if len(table.cells) else table.cells
+    cells = table.cells.apply(_trimmed) if len(table.cells) else table.cells
     keep = (cells != "").any(axis=1)
     if table.layout.header:
         keep &= (cells != [name.strip() for name in table.layout.header]).any(axis=1)
     table.cells = cells if keep.all() else cells[keep]
+
+
+def _trimmed(column: pd.Series) -> pd.Series:
+    if column.head(HEAD_ROWS).str.startswith(' "').any():  # after a space, the parser takes quotation marks for text
+        column = column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
+    return column.str.strip()
 
 
 def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table | None:
@@ -208,6 +214,6 @@ def to_number(text: pd.Series) -> np.ndarray:
     try:
         return np.asarray(values.cast(pa.float64())).copy()
     except pa.ArrowInvalid:
-        values = pc.replace_substring(pc.replace_substring(values, ",", "."), "−", "-")
+        values = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(values, "NFKC"), ",", "."), "−", "-")
         numeric = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
         return np.asarray(pc.if_else(numeric, values, "nan").cast(pa.float64())).copy()

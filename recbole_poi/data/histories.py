@@ -111,23 +111,25 @@ class Histories:
     def match(self, place: Tensor, context: Tensor, target_context: Tensor) -> "Matches":
         """For each target and place, the latest check-in there that the target sees and whose context is its own.
 
-        Contexts are numbers that no two rows share; -1 matches nothing. The work is linear in the check-ins and the
-        matches: a check-in is the latest of its kind for exactly the targets up to the next of its kind.
+        Contexts are numbers below 2³⁴ that no two rows share; -1 matches nothing. The work is linear in the check-ins
+        and the matches: a check-in is the latest of its kind for exactly the targets up to the next of its kind.
 
-        Shapes:
-            place, context: [check-ins]
-            target_context: [targets]
+        Shapes, with a first dimension to match under up to 16 definitions of context at once:
+            place, context: [check-ins] or [definitions, check-ins]
+            target_context: [targets] or [definitions, targets]
         """
-        size = len(place)
-        kind, order = ((context << _ID_BITS) + place).sort(stable=True)
-        first = starts(kind)
+        size, context, target_context = len(self.place), context.view(-1, len(self.place)), target_context.view(-1, len(self))
+        definition = torch.arange(len(context), device=context.device)[:, None]
+        context, target_context = ((each + 1) * len(definition) + definition for each in (context, target_context))
+        kind, order = ((context << _ID_BITS) + place).flatten().sort(stable=True)
+        context, order, first = kind >> _ID_BITS, order % size, starts(kind)
         following = torch.where(first.roll(-1), size, order.roll(-1))
-        target_key, target_order = (target_context * (size + 1) + self.end).sort()
-        base = (kind >> _ID_BITS) * (size + 1) + 1
-        low, high = torch.searchsorted(target_key, base + order), torch.searchsorted(target_key, base + following)
-        position, target = spread(low, torch.where(kind >= 0, high, low))
-        count = self.index + 1 - (self.index * first).cummax(0).values
-        return Matches(take(target_order, target), take(order, position), position, order, count)
+        target_key, target_order = ((target_context << _ID_BITS) + self.end).flatten().sort()
+        low, high = (torch.searchsorted(target_key, (context << _ID_BITS) + at, right=True) for at in (order, following))
+        position, found = spread(low, torch.where(context >= len(definition), high, low))
+        found, index = take(target_order, found), torch.arange(len(kind), device=kind.device)
+        count = index + 1 - (index * first).cummax(0).values
+        return Matches(found // len(self), found % len(self), take(order, position), position, order, count)
 
 
 @dataclass(frozen=True)
@@ -135,21 +137,23 @@ class Matches:
     """Pairs of a target and a check-in, ordered by context, place and target."""
 
     # [pairs]
+    definition: Tensor
     target: Tensor
     checkin: Tensor
     position: Tensor  # of the check-in in `order`
-    # [check-ins]
+    # [definitions * check-ins]
     order: Tensor  # the check-ins, with those of one context and place together, oldest first
     count: Tensor  # along `order`: how many of that kind there have been, this one included
 
-    @cached_property
-    def _doublings(self) -> int:
-        return (int(self.count.max()) - 1).bit_length()
+    @property
+    def steps(self) -> Tensor:
+        """Along `order`: the check-ins since the one before of the same kind. Meaningless for the first of a kind."""
+        return self.order.diff(prepend=self.order[:1]).clamp(min=0)
 
     def running_sums(self, values: Tensor, decay: Tensor) -> Tensor:
         """sᵢ = valuesᵢ + decayᵢ·sᵢ₋₁ within each kind, along `order`, by doubling. Shapes: [check-ins, k]."""
         decay = decay * (self.count > 1)[:, None]
-        for doubling in range(self._doublings):
+        for doubling in range((int(self.count.max()) - 1).bit_length()):
             values = torch.addcmul(values, decay, values.roll(1 << doubling, 0))
             decay = decay * decay.roll(1 << doubling, 0)
         return values

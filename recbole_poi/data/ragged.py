@@ -54,10 +54,14 @@ def segment_softmax(values: Tensor, segment: Tensor, count: int) -> Tensor:
 
 def rank_within(values: Tensor, segment: Tensor, count: int) -> Tensor:
     """Each element's rank in its segment, from 0 for the smallest. Equal values rank in their given order."""
-    order = values.argsort(stable=True)
-    sorted_segment, regrouped = take(segment, order).sort(stable=True)
-    rank = torch.arange(len(order), device=order.device) - take(segment_bounds(sorted_segment, count), sorted_segment)
-    return torch.empty_like(rank).scatter_(0, take(order, regrouped), rank)
+    if values.dtype == torch.float32:  # its bits order as integers, which sort several times faster
+        bits = values.contiguous().view(torch.int32).long()
+        ordinal = torch.where(bits < 0, ~bits, bits + 2**31)
+    else:
+        ordinal = values.unique(return_inverse=True)[1]
+    key, order = ((segment << 32) + ordinal).sort(stable=True)
+    rank = torch.arange(len(order), device=order.device) - take(segment_bounds(key >> 32, count), key >> 32)
+    return torch.empty_like(rank).scatter_(0, order, rank)
 
 
 def look_up(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from pathlib import Path
 from typing import Any
 
 from recbole_poi.conversion.atomic import read_city
@@ -22,24 +21,22 @@ logger = logging.getLogger(__name__)
 
 
 class Tasks:
-    """Prepares the task that some settings describe, and keeps the latest for the next run."""
+    """Prepares the task that some settings describe, and keeps it for later runs."""
 
     def __init__(self, asked: Settings, source: Sources | None = None, overwrite: bool = False) -> None:
         """Takes the options of `convert` out of `asked`."""
         self.options = validated(Options, {key: asked.pop(key) for key in list(asked) if key in Options.model_fields})
         self.source, self.overwrite = source, overwrite
-        self._latest: tuple[str, Task] | None = None
-
-    def folder(self, settings: Settings) -> Path:
-        return locate(settings["dataset"], settings["data_path"], self.source, self.options, self.overwrite)
+        self._prepared: dict[str, Task] = {}
 
     def get(self, settings: Settings) -> Task:
         key = json.dumps([settings[name] for name in _SHAPE_THE_TASK])
-        if self._latest is None or self._latest[0] != key:
-            city = split_city(read_city(self.folder(settings), settings["benchmark_filename"]), settings)
-            self._latest = key, Task(city, settings["history_scope"])
+        if key not in self._prepared:
+            folder = locate(settings["dataset"], settings["data_path"], self.source, self.options, self.overwrite)
+            city = split_city(read_city(folder, settings["benchmark_filename"]), settings)
+            self._prepared[key] = Task(city, settings["history_scope"])
             logger.info("%s: %s", settings["dataset"], removed_by_filter(city.record["filter_removed"]))
-        return self._latest[1]
+        return self._prepared[key]
 
 
 def removed_by_filter(removed: dict[str, Any]) -> str:

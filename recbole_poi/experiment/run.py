@@ -9,6 +9,7 @@ from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
 from recbole_poi.experiment import folder as names
 from recbole_poi.experiment.folder import RunFolder, exclusive, new_folder
+from recbole_poi.experiment.machine import keep_freed_memory
 from recbole_poi.experiment.prepare import Tasks
 from recbole_poi.experiment.result import RunResult, measure_test
 from recbole_poi.experiment.trainer import POITrainer
@@ -63,7 +64,7 @@ def run(
 
 
 def _same_settings(folder: RunFolder, asked: Settings) -> Settings:
-    stored = folder.settings()
+    stored = resolve(folder.settings(), warn_unused=False)
     resolved = resolve(merge(stored, asked), warn_unused=False)
     if key := first_difference(resolved, stored):
         raise InputError(
@@ -80,6 +81,7 @@ class Job:
         self.started = started or perf_counter()
         self.settings, self.task = settings, task
         task.check_trainable()
+        keep_freed_memory()
         self.trainer = POITrainer(*build_model(settings, task))
         for split in ("valid", "test"):
             self.trainer.loader(split)

@@ -16,11 +16,12 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from recbole_poi.compat import no_default_tensorboard
+from recbole_poi.compat import no_anomaly_detection, no_default_tensorboard
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.loaders import Answers, EvalLoader, TrainLoader
 from recbole_poi.errors import InputError
 from recbole_poi.evaluation.ranking import RankCollector, RankEvaluator, Table
+from recbole_poi.experiment.machine import matmul_precision
 from recbole_poi.experiment.optimiser import RowAdam
 from recbole_poi.models.base import NextPlaceModel
 from recbole_poi.models.build import score_places
@@ -142,9 +143,10 @@ class POITrainer(Trainer):
     def step(self, batch: Interaction) -> Tensor:
         """One step of the optimiser. Returns the parts of the loss."""
         self.optimizer.zero_grad()
-        losses = self.model.calculate_loss(batch.to(self.device))
-        parts = torch.stack([part.sum() for part in (losses if isinstance(losses, tuple) else (losses,))])
-        parts.sum().backward()
+        with no_anomaly_detection(), matmul_precision(self.config["matmul_precision"]):
+            losses = self.model.calculate_loss(batch.to(self.device))
+            parts = torch.stack([part.sum() for part in (losses if isinstance(losses, tuple) else (losses,))])
+            parts.sum().backward()
         if self.clip_grad_norm:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
         self.optimizer.step()

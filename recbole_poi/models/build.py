@@ -16,10 +16,12 @@ from recbole_poi.models import registry
 def build_model(settings: dict[str, Any], task: Task) -> tuple[POIConfig, Any, CheckinDataset]:
     """RecBole's config, the model with seeded weights on its device, and the dataset."""
     model = registry.find(settings["model"])
-    config = POIConfig(model.cls, settings)
-    dataset = CheckinDataset(config, task)
-    init_seed(config["seed"], config["reproducibility"])
+    init_seed(settings["seed"], settings["reproducibility"])
     try:
+        config = POIConfig(model.cls, settings)
+        # A town needs as many steps as a city does.
+        config["train_batch_size"] = config["train_batch_size"] or min(max(task.counts["train"] // 200, 32), 512)
+        dataset = CheckinDataset(config, task)
         with numpy_aliases():
             return config, model.cls(config, dataset).to(config["device"]), dataset
     except (ValueError, TypeError, KeyError, RuntimeError, AssertionError, ZeroDivisionError) as error:

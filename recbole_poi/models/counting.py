@@ -49,7 +49,7 @@ class UserMarkov(UserFrequency):
 
     def habit(self, histories: Histories) -> Tensor:
         visits = histories.visits
-        steps = visits.order.diff(prepend=visits.order[:1]).clamp(min=0).double()[:, None]
+        steps = visits.steps.double()[:, None]
         decayed = take(visits.running_sums(torch.ones_like(steps), _DECAY**steps)[:, 0], visits.position)
         decayed = decayed * _DECAY ** (take(histories.latest, visits.target) - visits.checkin).double()
         habit = decayed / take(segment_max(decayed, visits.target, len(histories)), visits.target)

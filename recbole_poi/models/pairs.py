@@ -76,6 +76,7 @@ class _Dot(torch.autograd.Function):
         return pairs._dot(query, table)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None, None]:
         (query, table), pairs = context.saved_tensors, context.pairs
-        return pairs._sum(gradients[0], table.detach()), pairs._sum_by_column(gradients[0], query, len(table)), None
+        of_table = pairs._sum_by_column(gradients[0], query, len(table)) if context.needs_input_grad[1] else None
+        return pairs._sum(gradients[0], table.detach()), of_table, None

@@ -12,7 +12,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 
 from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown
-from recbole_poi.files import PROPERTIES, PathLike
+from recbole_poi.files import PROPERTIES, PathLike, sha256
 from recbole_poi.models import stock
 from recbole_poi.settings.text import read_settings, shipped_settings
 
@@ -71,6 +71,12 @@ def find(name: str) -> Model:
         return _registered[found]
     module = importlib.import_module(f"recbole_poi.models.{OURS[found]}") if found in OURS else None
     return Model(found, getattr(module, found) if module else stock.model_class(found), _defaults(found))
+
+
+def source_hash(name: str) -> str | None:
+    """For a model of the user's own, a hash of its file: a run of older code is not a run of this model."""
+    source = getattr(inspect.getmodule(_registered[name].cls), "__file__", None) if name in _registered else None
+    return sha256(Path(source)) if source else None
 
 
 def setting_names() -> set[str]:

@@ -4,8 +4,12 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+NEVER = -1e4  # a logit
+
+_CANDIDATE_STEP = 128
 _LOGITS_PER_CHUNK = {"cpu": 1 << 20}
 _LOGITS_PER_CHUNK_ELSEWHERE = 1 << 27
 
@@ -25,6 +29,9 @@ def sample_candidates(certain: Tensor, places: int, samples: int) -> tuple[Tenso
 
 def softmax_loss(query: Tensor, table: Tensor, target: Tensor, correction: Tensor | None = None) -> Tensor:
     """`cross_entropy(query @ table.T + correction, target)`, without ever holding all the logits."""
+    if correction is not None:  # oneDNN compiles a kernel for each shape that it meets, so samples are rounded up
+        spare = -len(table) % _CANDIDATE_STEP
+        table, correction = F.pad(table, (0, 0, 0, spare)), F.pad(correction, (0, spare), value=NEVER)
     return _SoftmaxLoss.apply(query, table, target, correction)
 
 

@@ -94,10 +94,10 @@ class RunSettings(Schema):
     refit: bool
 
     MAX_ITEM_LIST_LENGTH: PositiveInt
-    transform: Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq"] | None
     epochs: PositiveInt
-    train_batch_size: PositiveInt
+    train_batch_size: PositiveInt | None
     shuffle: bool
+    matmul_precision: Literal["highest", "high", "medium"]
     learner: Annotated[Literal["adam", "adamw", "sgd", "adagrad", "rmsprop"], Lowered]
     learning_rate: Positive
     learning_rate_decay: float = Field(gt=0, le=1)

@@ -1,5 +1,7 @@
 """GPRE (Eq. 5-15): two edge-weighted GAT layers, one Set2Set step and an MLP, folded to do less work."""
 
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,6 +9,8 @@ from torch import Tensor, nn
 from recbole_poi.data.ragged import per_element, segment_softmax, segment_sum, take
 from recbole_poi.models.gsbpl.graph import Graphs
 from recbole_poi.models.pairs import Pairs
+
+_NODE_STEP, _GRAPH_STEP = 128, 16
 
 
 class GraphAttention(nn.Module):
@@ -40,6 +44,11 @@ class GraphEncoder(nn.Module):
 
     def forward(self, graphs: Graphs, user: Tensor, place: Tensor) -> Tensor:
         """g for each graph, from the embeddings `user` [graphs, size] and `place` [nodes, size]."""
+        # oneDNN compiles a kernel for each shape that it meets, so spare graphs and nodes round the shapes up.
+        count, spare_nodes = graphs.count, -len(place) % _NODE_STEP if self.training else 0
+        spare = _GRAPH_STEP - count % _GRAPH_STEP if self.training else 0
+        graphs = replace(graphs, count=count + spare, graph=F.pad(graphs.graph, (0, spare_nodes), value=count))
+        user, place = F.pad(user, (0, 0, 0, spare)), F.pad(place, (0, 0, 0, spare_nodes))
         nodes, heads = len(place), self.heads
         node = torch.arange(nodes, device=place.device)
         sink, order = torch.cat([graphs.sink, node]).sort(stable=True)  # each node gets a self-loop of weight 0
@@ -64,4 +73,4 @@ class GraphEncoder(nn.Module):
         share = take(segment_softmax(relevance, graphs.graph, graphs.count), sink)
         pooled = Pairs(graphs.graph, node, graphs.count).sum(segment_sum(alpha * share[:, None], source, nodes), hidden)
         readout = (pooled @ self.second.projection).sum(0)
-        return self.mlp(torch.cat([q.expand_as(readout), readout], 1))
+        return self.mlp(torch.cat([q.expand_as(readout), readout], 1))[:count]

@@ -144,8 +144,8 @@ class GSBPL(DotProductModel):
         original, masked = self.online(both, user.repeat(2, 1), place.repeat(2, 1)).chunk(2)
         with torch.no_grad():
             inverted = self.target(invert(graphs, self.settings.edge_inversion_ratio), user, place)
-        loss = 2 - 2 * F.cosine_similarity(self.converter(masked), inverted)
-        return take(original, row), self.settings.contrastive_weight * take(loss, row).mean()
+        loss = 2 - 2 * F.cosine_similarity(self.converter(take(masked, row)), take(inverted, row))
+        return take(original, row), self.settings.contrastive_weight * loss.mean()
 
     def _short_term(self, histories: Histories) -> Tensor:
         span = 86400 * self.settings.short_term_days

@@ -22,7 +22,7 @@ class ShortTermAttention(nn.Module):
             relation: [pairs, relations], each scaled to about [0, 1]
         """
         low, high = self.interpolation.sum(2)
-        bias = relation @ (high - low) + low.sum()
+        bias = (relation * (high - low)).sum(1) + low.sum()
         folded = take(checkins, latest) @ (self.query @ self.key.T)
         logits = (pairs.dot(folded[None], checkins) + bias[:, None]) / checkins.shape[1] ** 0.5
         return pairs.sum(segment_softmax(logits, pairs.row, pairs.rows), checkins)[0] @ self.value

@@ -1,0 +1,74 @@
+"""Each history's local graph with its master node, and shortest paths in it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from recbole_poi.data.ragged import segment_bounds, segment_max, segment_sum, spread, take
+from recbole_poi.models.graphs import Trajectories
+
+
+@dataclass(frozen=True)
+class LocalGraphs:
+    """Nodes are ordered by graph. Each graph's first is its master, which has place 0 and no listed edge."""
+
+    bounds: Tensor  # [graphs + 1]
+    latest: Tensor  # [graphs]: the node of the latest check-in
+    # [nodes]
+    graph: Tensor
+    place: Tensor
+    visits: Tensor
+    age: Tensor  # check-ins since its latest visit
+    # [edges], both ways, ordered by sink
+    source: Tensor
+    sink: Tensor
+
+    @classmethod
+    def of(cls, trajectories: Trajectories, places: int, merge_visits: bool = True) -> "LocalGraphs":
+        """Without `merge_visits` every check-in is a node of its own, as in plain self-attention."""
+        owner, count = trajectories.owner, trajectories.count
+        index = torch.arange(len(owner), device=owner.device)
+        graph, place, node = trajectories.nodes(places) if merge_visits else (owner, trajectories.place, index)
+        bounds = segment_bounds(graph, count) + torch.arange(count + 1, device=owner.device)
+        nodes = len(graph) + count
+        node = node + owner + 1  # makes room for the masters
+        last = segment_bounds(owner, count)[1:] - 1
+        graph = torch.repeat_interleave(bounds.diff(), output_size=nodes)
+        visits = segment_sum(torch.ones_like(node), node, nodes)
+        age = (take(last, graph) - segment_max(index, node, nodes)) * (visits > 0)
+        place = torch.zeros_like(graph).scatter_(0, node, trajectories.place)
+        return cls(bounds, take(node, last), graph, place, visits, age, *trajectories.edges(node, nodes, both_ways=True))
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Each query node paired with every node of its graph. All fields but `queries` are [pairs], ordered by query."""
+
+    queries: Tensor  # nodes
+    query: Tensor  # position in `queries`
+    node: Tensor
+    hops: Tensor  # `max_hops + 1` if farther or from a master
+    parent: Tensor  # the pair one step nearer to the query; itself where there is no such step
+
+    @classmethod
+    def of(cls, graphs: LocalGraphs, queries: Tensor, max_hops: int) -> "Paths":
+        """Breadth-first search from all queries at once. Of equal paths, the one through more recent places wins."""
+        graph = take(graphs.graph, queries)
+        begin, end = take(graphs.bounds, graph), take(graphs.bounds, graph + 1)
+        query, node = spread(begin, end)
+        shift = (end - begin).cumsum(0) - end  # a node's pair is node + shift
+        pair = torch.arange(len(node), device=node.device)
+        edge_bounds = torch.searchsorted(graphs.sink, graphs.bounds)
+        first_edge = take(edge_bounds, graph)
+        owner, edge = spread(first_edge, torch.where(queries == begin, first_edge, take(edge_bounds, graph + 1)))
+        source, sink = (take(side, edge) + take(shift, owner) for side in (graphs.source, graphs.sink))
+
+        frontier = torch.zeros_like(node, dtype=torch.bool).index_fill_(0, queries + shift, True)
+        hops, parent = ~frontier * (max_hops + 1), pair
+        claim = ((2**20 - take(graphs.age, node)) << 32) + pair
+        for hop in range(1, max_hops + 1):
+            best = torch.zeros_like(claim).scatter_reduce_(0, sink, take(claim * frontier, source), "amax")
+            frontier = (best > 0) & (hops > max_hops)
+            hops, parent = hops.masked_fill(frontier, hop), torch.where(frontier, best & (2**32 - 1), parent)
+        return cls(queries, query, node, hops, parent)
