@@ -1,0 +1,92 @@
+"""Whose lists are wanted: their ids, and the histories to score."""
+
+import logging
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from recbole_poi.conversion.checkins import Sources, read_checkins
+from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.selection import select
+from recbole_poi.conversion.tables import TEXT
+from recbole_poi.conversion.times import parse_times
+from recbole_poi.conversion.zones import clock_to_utc, offsets_at, zones_at
+from recbole_poi.data.log import Checkins, Queries
+from recbole_poi.data.task import Task
+from recbole_poi.errors import InputError, validated
+from recbole_poi.fields import LATITUDE, LONGITUDE, OFFSET, PLACE, TIME, USER
+
+# Of the options that the training file was read with, these say how to read another export. Its area and period do not.
+_INHERITED = ("columns", "timezone", "time_format", "date_order", "encoding", "merge_repeats", "max_bad_share")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class People:
+    """Person k has the check-ins `log[begin[k]:end[k]]`, which may be none."""
+
+    ids: np.ndarray
+    log: Checkins
+    begin: np.ndarray
+    end: np.ndarray
+    skipped: int = 0  # check-ins at places that the model does not know
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: Any) -> "People":
+        return replace(self, ids=self.ids[index], begin=self.begin[index], end=self.end[index])
+
+
+def known_people(task: Task) -> People:
+    """The run's users, with their check-ins of every split."""
+    bounds = np.searchsorted(task.log.user.numpy(), np.arange(1, len(task.user_ids) + 2))
+    return People(task.user_ids.to_numpy(object), task.log, bounds[:-1], bounds[1:])
+
+
+def people_in(history: Sources, task: Task, options: dict[str, Any]) -> People:
+    """The users in files or DataFrames of check-ins, read as the training file was unless `options` say otherwise."""
+    record = task.city.record
+    used = {"date_order": record.get("date_order")} | record.get("options", {})
+    checked = validated(Options, {key: used[key] for key in _INHERITED if key in used} | options)
+    reading = read_checkins(history, checked, known_places=task.city.places)
+    for cause, rows in reading.rejects.groupby("cause"):
+        first = rows.iloc[0]
+        logger.warning("Left out %d rows (%s), first line %d of %s.", len(rows), cause, first["line"], first["file"])
+    checkins = select(reading.checkins, reading.places, checked)[0]
+    person, ids = pd.factorize(checkins[USER].astype(object))
+    place = task.place_ids.get_indexer(checkins[PLACE].astype(object)) + 1
+    known = place > 0
+    if skipped := int((~known).sum()):
+        logger.warning("Skipped %d of %d check-ins: the model does not know their places.", skipped, len(place))
+    user = (task.user_ids.get_indexer(ids) + 1)[person]
+    log = Checkins.of(
+        *(column[known] for column in (user, place, checkins[TIME].to_numpy(), checkins[OFFSET].to_numpy()))
+    )
+    bounds = np.searchsorted(person[known], np.arange(len(ids) + 1))
+    return People(ids.to_numpy(object), log, bounds[:-1], bounds[1:], skipped)
+
+
+def queries_for(people: People, visible: torch.Tensor, at: str | datetime | None, places: pd.DataFrame) -> Queries:
+    """One query for each person, who must have a check-in. A time without a zone is local at their latest place."""
+    begin, end = torch.from_numpy(people.begin), torch.from_numpy(people.end)
+    targets = people.log[end - 1]
+    if at is not None:
+        moment = parse_times(pd.Series([str(at)], index=[1], dtype=TEXT), Options(), "--at")
+        if np.isnan(moment.clock[0]):
+            raise InputError(f"--at={at} is not a time. Write it as 2024-05-17T19:30.")
+        here = places.iloc[targets.place.numpy() - 1]
+        zone = pd.Categorical(zones_at(here[LATITUDE].to_numpy(), here[LONGITUDE].to_numpy()))
+        # Where the data's own offsets differ from the zone at the place, the model has learned the data's clock.
+        drift = (targets.local_time - targets.time).numpy() / 60 - offsets_at(targets.time.numpy(), zone)
+        clock = moment.clock.repeat(len(people))
+        utc = clock_to_utc(clock - 60 * drift, zone) if np.isnan(moment.zone[0]) else clock - 60 * moment.zone[0]
+        for user in people.ids[utc < targets.time.numpy()]:
+            raise InputError(f"--at={at} is before the latest check-in of user {user!r}. Give a later time.")
+        targets = Checkins.of(targets.user.numpy(), targets.place.numpy(), utc, offsets_at(utc, zone) + drift)
+    return Queries(people.log, visible, begin, end, targets)

@@ -1,0 +1,167 @@
+"""`load`: a run folder as a recommender that speaks the user's own ids."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from recbole_poi.conversion.checkins import Sources
+from recbole_poi.conversion.options import Options
+from recbole_poi.data.loaders import Batcher
+from recbole_poi.data.ragged import spread
+from recbole_poi.errors import InputError, validated
+from recbole_poi.evaluation.ranking import check_scores
+from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, PLACE
+from recbole_poi.files import PathLike
+from recbole_poi.models.build import score_places
+from recbole_poi.models.distance import distance_km
+from recbole_poi.serving.map import check_map, write_map
+from recbole_poi.serving.offers import Filters, Offers
+from recbole_poi.serving.people import People, known_people, people_in, queries_for
+
+
+def load(run_dir: PathLike, model: str | None = None, use_gpu: bool = True) -> "Recommender":
+    """Open a finished run. `model` is `file.py:Class`, for a model of your own that is not registered."""
+    return Recommender(RunFolder(run_dir), model, use_gpu)
+
+
+class Recommender:
+    """A run's model: the refitted one, if the run has one."""
+
+    def __init__(self, folder: RunFolder, model: str | None, use_gpu: bool) -> None:
+        self.config, self.model, dataset = folder.load_model(True, model, {"use_gpu": use_gpu})
+        self.task = task = dataset.task
+        self.timed = self.config["target_time"] and getattr(self.model, "uses_target_time", False)
+        self._batcher, self._offers = Batcher(self.config, dataset, self.model), Offers(task)
+        self._known, self._every_checkin = known_people(task), torch.arange(len(task.log))
+        self._user_index = {user: index for index, user in enumerate(self._known.ids)}
+        self._popularity = torch.bincount(task.log.place, minlength=dataset.item_num).float()
+        places = task.city.places if NAME in task.city.places else task.city.places.assign(name="")
+        self._places = {name: places[name].array for name in (PLACE, NAME, CATEGORY, LATITUDE, LONGITUDE)}
+
+    @property
+    def users(self) -> list[str]:
+        """The ids of the run's users."""
+        return list(self._user_index)
+
+    def recommend(
+        self,
+        users: str | int | Iterable[str | int] | pd.DataFrame | None = None,
+        *,
+        history: Sources | None = None,
+        at: str | datetime | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Each user's best places, best first.
+
+        Args:
+            users: ids of the run's users; by default all. With `history`, which of its users.
+            history: files or DataFrames of check-ins to use in place of the run's. A DataFrame may also come first.
+            at: the time of the visit, for a model trained with `target_time`.
+            options: `top`, `new_only`, `within_km`, `category`, `exclude` and `min_visitors`, as on the command
+                line, and any option of `convert` for reading `history`.
+
+        `attrs["skipped_checkins"]` of the result counts the history's check-ins at unknown places.
+        """
+        reading = {key: options.pop(key) for key in list(options) if key in Options.model_fields}
+        if isinstance(users, pd.DataFrame):
+            users, history = None, users
+        people = self.people(users, history, **reading)
+        parts = list(self.lists(people, at, **options))
+        table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
+        table.attrs["skipped_checkins"] = people.skipped
+        return table
+
+    def people(self, users: Any = None, history: Sources | None = None, **reading: Any) -> People:
+        """The histories of `users`, from `history` or else from the run."""
+        if reading and history is None:
+            raise InputError(f"--{next(iter(reading))} says how to read a file. Give the file with --history.")
+        people = self._known if history is None else people_in(history, self.task, reading)
+        if users is None:
+            return people
+        index = self._user_index if history is None else {user: row for row, user in enumerate(people.ids)}
+        wanted = list(dict.fromkeys(map(str, users if pd.api.types.is_list_like(users) else [users])))
+        for user in wanted:
+            if user not in index:
+                mend = (
+                    "Give their check-ins with --history." if history is None else "The history has no row of theirs."
+                )
+                raise InputError(f"Unknown user {user!r}. {mend}")
+        return people[[index[user] for user in wanted]]
+
+    def lists(self, people: People, at: str | datetime | None = None, **filters: Any) -> Iterator[pd.DataFrame]:
+        """The same as `recommend`, a few hundred users at a time."""
+        if at is not None and not self.timed:
+            raise InputError("--at needs a model that uses the time. Train HabitRec with --target_time=True.")
+        if at is None and self.timed:
+            raise InputError("This model was trained with target_time. Give the time of the visit with --at.")
+        checked = validated(Filters, filters)
+        masks = self._offers.masks(checked)
+        visible = self._every_checkin if people.log is self.task.log else torch.arange(len(people.log))
+        size = self._batcher.scoring_size
+        for start in range(0, max(len(people), 1), size):
+            yield self._list(people[start : start + size], visible, at, checked, masks)
+
+    def draw(self, path: PathLike, people: People, lists: pd.DataFrame) -> None:
+        """Write a page with a map of each person's history and ranked places."""
+        check_map(people, Path(path))
+        places = self.task.city.places
+        backdrop = places[self._offers.masks(Filters())[0][1:].numpy()]
+        write_map(Path(path), self.label, people, lists, places, backdrop)
+
+    @property
+    def label(self) -> str:
+        """The model and its data, with what a reader of its lists must know."""
+        notes = {
+            "synthetic data": self.task.city.record.get("synthetic"),
+            "refitted on all check-ins": self.config["refit"],
+            "target_time: the time of the visit is given": self.timed,
+        }
+        return ", ".join([f"{self.config['model']} on {self.config['dataset']}", *filter(notes.get, notes)])
+
+    @torch.no_grad()
+    def _list(
+        self, people: People, visible: Tensor, at: str | datetime | None, filters: Filters, masks: tuple[Tensor, Tensor]
+    ) -> pd.DataFrame:
+        placed = people.end > people.begin
+        rows = torch.from_numpy(np.flatnonzero(placed))
+        scores = self._popularity.repeat(len(people), 1)
+        here = torch.zeros(len(people), dtype=torch.long)
+        if len(rows):
+            queries = queries_for(people[placed], visible, at, self.task.city.places)
+            batch = self._batcher(queries).to(self.config["device"])
+            scores[rows] = score_places(self.model, batch, scores.shape[1]).cpu()
+            check_scores(scores, self.config["model"])
+            here[rows] = queries.targets.place
+        person, checkin = spread(torch.from_numpy(people.begin), torch.from_numpy(people.end))
+        visited = torch.zeros_like(scores, dtype=torch.bool).index_put_(
+            (person, people.log.place[checkin]), torch.tensor(True)
+        )
+        allowed = torch.where(visited, masks[1], masks[0])
+        if filters.within_km:
+            allowed &= self._offers.within(here, filters.within_km) | (here == 0)[:, None]
+        score, place = scores.masked_fill_(~allowed, -torch.inf).topk(min(filters.top, scores.shape[1] - 1))
+        person, rank = allowed.gather(1, place).nonzero().T
+        score, place, here = score[person, rank], place[person, rank], here[person]
+        timed = {"target_time": str(at)} if self.timed else {}
+        about = {name: column.take(place.numpy() - 1) for name, column in self._places.items()}
+        return pd.DataFrame(
+            {
+                "user": people.ids[person.numpy()],
+                "rank": rank.numpy() + 1,
+                "place": about.pop(PLACE),
+                "score": score.numpy(),
+                **about,
+                "distance_km": distance_km(self.task.position, here, place).masked_fill_(here == 0, torch.nan).numpy(),
+                "visited_before": visited[person, place].numpy(),
+                "popular_fallback": (here == 0).numpy(),
+                **timed,
+            },
+            copy=False,
+        )
