@@ -72,7 +72,12 @@ def assert_same(one: Tensor, other: Tensor) -> None:
 class ModelContract:
     model: ClassVar[str]
     settings: ClassVar[dict[str, Any]] = {}  # for all tests
-    learning: ClassVar[dict[str, Any]] = {"epochs": 12, "train_batch_size": 64, "learning_rate": 0.01, "learning_rate_decay": 1}
+    learning: ClassVar[dict[str, Any]] = {
+        "epochs": 12,
+        "train_batch_size": 64,
+        "learning_rate": 0.01,
+        "learning_rate_decay": 1,
+    }
 
     def prepared(self, city: City, **more: Any) -> tuple[Settings, Task]:
         quiet = {"protocol": "per_user", "dataset": "contract", "show_progress": False, "use_gpu": False}
@@ -132,7 +137,10 @@ class ModelContract:
         first.execute(RunFolder(tmp_path / "first"), restart=True)
         Job(settings, task).execute(second, restart=True)
         config, model, dataset = second.load_model(False, None, {"use_gpu": False})
-        assert torch.equal(scores_of(Batcher(config, dataset, model), queries), scores_of(first.trainer.loader("test").batcher, queries))
+        assert torch.equal(
+            scores_of(Batcher(config, dataset, model), queries),
+            scores_of(first.trainer.loader("test").batcher, queries),
+        )
 
     def test_learns_a_planted_pattern(self, tmp_path: Path) -> None:
         job = Job(*self.prepared(tiny_city(planted=True), **self.learning))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,7 @@ from recbole_poi.errors import InputError, unknown
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, OFFSET, PLACE, SPLIT, TIME, TRAJECTORY, USER
 from recbole_poi.files import PathLike
 
-Source = PathLike | pd.DataFrame
-Sources = Source | Sequence[Source]
+Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 
 _ALWAYS_TOLERATED = 10  # bad rows, unless they are over half of the file
 
@@ -37,7 +37,8 @@ class Reading:
 def list_sources(sources: Sources) -> list[Path | pd.DataFrame]:
     """The DataFrames and files meant: a folder stands for its files, and a `.inter` file brings its `.item`."""
     found: list[Path | pd.DataFrame] = []
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+    for source in listed:
         if isinstance(source, pd.DataFrame):
             found.append(source)
             continue
@@ -104,11 +105,8 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
 
     zone = np.full(len(places), "UTC", dtype=object)
     zone[located] = zones_at(places[LATITUDE].to_numpy()[located], places[LONGITUDE].to_numpy()[located])
-    utc, offset = to_utc_and_offset(
-        *(rows[column].to_numpy() for column in ("clock", "written", "offset")),
-        zone=pd.Categorical(zone)[code],
-        timezone=options.timezone,
-    )
+    clock, written, offset = (rows[column].to_numpy() for column in ("clock", "written", "offset"))
+    utc, offset = to_utc_and_offset(clock, written, offset, pd.Categorical(zone)[code], options.timezone)
     user_code, users = pd.factorize(rows["user"], sort=True)
     checkins = pd.DataFrame(
         {
@@ -153,7 +151,7 @@ def _typed_rows(table: Table, options: Options) -> tuple[pd.DataFrame, str | Non
     if table.layout.utc or options.timezone:  # then an offset in a time is only its spelling, and not the place's
         times.clock -= 60 * np.nan_to_num(times.zone)
         times.zone = np.where(np.isnan(times.zone) & bool(options.timezone), np.nan, 0)
-    offset = np.nan
+    offset = np.full(len(rows), np.nan)
     if "offset" in rows:
         offset = read_offset_column(rows["offset"], times.clock - 60 * np.nan_to_num(times.zone), ~np.isnan(times.zone))
     return rows.assign(clock=times.clock, written=times.zone, offset=offset), times.date_order

@@ -27,11 +27,11 @@ class Options(BaseModel):
     encoding: str | None = None
     bbox: Annotated[tuple[Latitude, Longitude, Latitude, Longitude] | None, CommaSeparated] = None
     center: Annotated[tuple[Latitude, Longitude] | None, CommaSeparated] = None
-    radius_km: float | None = Field(None, gt=0)
+    radius_km: float | None = Field(default=None, gt=0)
     since: date | None = None
     until: date | None = None
-    merge_repeats: float | None = Field(None, ge=0)
-    max_bad_share: float | None = Field(None, ge=0, le=1)
+    merge_repeats: float | None = Field(default=None, ge=0)
+    max_bad_share: float | None = Field(default=None, ge=0, le=1)
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON values."""

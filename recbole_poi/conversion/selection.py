@@ -42,9 +42,10 @@ def select(checkins: pd.DataFrame, places: pd.DataFrame, options: Options) -> tu
         removed[option] = int((keep & ~passes).sum())
         keep &= passes
         if not keep.any():
+            first, last = pd.to_datetime(checkins[TIME].agg(["min", "max"]), unit="s")
             raise InputError(
                 f"--{option} leaves no check-ins. The data spans latitudes {np.nanmin(north):.3f} to "
                 f"{np.nanmax(north):.3f}, longitudes {np.nanmin(east):.3f} to {np.nanmax(east):.3f}, and "
-                f"{pd.Timestamp(checkins[TIME].min(), unit='s'):%F} to {pd.Timestamp(checkins[TIME].max(), unit='s'):%F}."
+                f"{first:%Y-%m-%d} to {last:%Y-%m-%d}."
             )
     return (checkins if keep.all() else checkins[keep]), removed

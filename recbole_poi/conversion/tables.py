@@ -109,7 +109,7 @@ def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table | Non
 def _from_sheet(name: str, sheet: pd.DataFrame, options: Options) -> Table | None:
     cells = pd.DataFrame({column: _as_text(sheet[column]) for column in sheet})
     layout = recognise(cells.head(HEAD_ROWS).to_numpy().tolist(), options)
-    return layout and Table(name, layout, cells.set_axis(cells.index + 1).iloc[layout.first_row :])
+    return Table(name, layout, cells.set_axis(cells.index + 1).iloc[layout.first_row :]) if layout else None
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -183,7 +183,7 @@ def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding:
     breaks[list(odd)] = [text.count("\n") for text in odd.values()]
     line = layout.first_row + 1 + np.arange(len(breaks)) + np.cumsum(breaks) - breaks
     cells.index = line[even]
-    for index in np.flatnonzero(breaks):
+    for index in np.flatnonzero(breaks).tolist():
         texts = [odd[index]] if index in odd else cells.loc[line[index]]
         if any(text.partition("\n")[2].count(separator) >= layout.width - 1 for text in texts):
             raise InputError(f"{name}, line {line[index]}: a quotation mark is not closed, and swallows later rows.")

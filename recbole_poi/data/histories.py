@@ -118,14 +118,20 @@ class Histories:
             place, context: [check-ins] or [definitions, check-ins]
             target_context: [targets] or [definitions, targets]
         """
-        size, context, target_context = len(self.place), context.view(-1, len(self.place)), target_context.view(-1, len(self))
+        size, context, target_context = (
+            len(self.place),
+            context.view(-1, len(self.place)),
+            target_context.view(-1, len(self)),
+        )
         definition = torch.arange(len(context), device=context.device)[:, None]
         context, target_context = ((each + 1) * len(definition) + definition for each in (context, target_context))
         kind, order = ((context << _ID_BITS) + place).flatten().sort(stable=True)
         context, order, first = kind >> _ID_BITS, order % size, starts(kind)
         following = torch.where(first.roll(-1), size, order.roll(-1))
         target_key, target_order = ((target_context << _ID_BITS) + self.end).flatten().sort()
-        low, high = (torch.searchsorted(target_key, (context << _ID_BITS) + at, right=True) for at in (order, following))
+        low, high = (
+            torch.searchsorted(target_key, (context << _ID_BITS) + at, right=True) for at in (order, following)
+        )
         position, found = spread(low, torch.where(context >= len(definition), high, low))
         found, index = take(target_order, found), torch.arange(len(kind), device=kind.device)
         count = index + 1 - (index * first).cummax(0).values

@@ -25,7 +25,7 @@ _NEGATIVES_SEED = 0
 
 
 def windows(queries: Queries, length: int) -> Interaction:
-    """What stock models know: the last `length` places, padded on the right, and nothing of the target but its place."""
+    """What stock models know: the last `length` places, padded on the right, and of the target only its place."""
     size = (queries.end - queries.begin).clamp(max=length)
     step = torch.arange(length)
     inside = step < size[:, None]

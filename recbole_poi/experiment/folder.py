@@ -165,10 +165,10 @@ class RunFolder:
 
     def task(self) -> Task:
         try:
-            tables = [pd.read_parquet(self.checked(name)) for name in (CHECKINS, PLACES)]
+            checkins, places = (pd.read_parquet(self.checked(name)) for name in (CHECKINS, PLACES))
         except pa.ArrowException:
             raise self._damaged(CHECKINS) from None
-        return Task(City(*tables, self.manifest()["data"]), self.settings()["history_scope"])
+        return Task(City(checkins, places, self.manifest()["data"]), self.settings()["history_scope"])
 
     def load_model(self, refit: bool, model: str | None, overrides: Settings) -> tuple[POIConfig, Any, CheckinDataset]:
         """The held-out model or, with `refit`, the one trained on all check-ins if there is one."""

@@ -48,24 +48,34 @@ def run(
     if resume and folder is None:
         raise InputError("--resume needs --output, the folder of the run to go on with.")
     if resume and folder and folder.started:
-        resolved = _same_settings(folder, asked)
-        if folder.finished:
-            return RunResult(folder.result(), folder.path)
-        task = folder.task()
-    else:
-        if folder and folder.occupied and not (overwrite or resume and not (folder / names.RESULT).exists()):
-            mend = "" if (folder / names.RESULT).exists() else "--resume to go on with it, or "
-            raise InputError(f"{folder.path} already holds a run. Add {mend}--overwrite to replace it.")
-        resolved = resolve(asked)
-        task = tasks.get(resolved)
-    job = Job(resolved, task, started)
+        with exclusive(folder.path):
+            resolved = _same_settings(folder, asked)
+            finished = folder.result() if folder.finished else None
+            return RunResult(
+                finished or Job(resolved, folder.task(), started).execute(folder, restart=False), folder.path
+            )
+    if folder and not overwrite:
+        _check_free(folder, resume)
+    resolved = resolve(asked)
+    job = Job(resolved, tasks.get(resolved), started)
     folder = folder or RunFolder(new_folder(f"{resolved['model']}-{resolved['dataset']}"))
-    return RunResult(job.execute(folder, restart=not resume), folder.path)
+    with exclusive(folder.path):
+        if not overwrite:  # again: another process may have used the folder while the data was prepared
+            _check_free(folder, resume)
+        return RunResult(job.execute(folder, restart=True), folder.path)
+
+
+def _check_free(folder: RunFolder, resume: bool) -> None:
+    """With `resume`, the folder may hold the first files of a run that was killed before it had started."""
+    has_result = (folder / names.RESULT).exists()
+    if folder.started or has_result or (folder.occupied and not resume):
+        mend = "" if has_result else "--resume to go on with it, or "
+        raise InputError(f"{folder.path} already holds a run. Add {mend}--overwrite to replace it.")
 
 
 def _same_settings(folder: RunFolder, asked: Settings) -> Settings:
+    resolved = resolve(merge(folder.settings(), asked), warn_unused=False)
     stored = resolve(folder.settings(), warn_unused=False)
-    resolved = resolve(merge(stored, asked), warn_unused=False)
     if key := first_difference(resolved, stored):
         raise InputError(
             f"The run in {folder.path} has {key}={stored.get(key)}, not {resolved.get(key)}. Resume it with its own "
@@ -88,19 +98,18 @@ class Job:
 
     def execute(self, folder: RunFolder, restart: bool, test: bool = True) -> dict[str, Any]:
         """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
-        with exclusive(folder.path):
-            if restart or not folder.started:
-                folder.start(self.settings, self.task)
-            with folder.logging():
-                prepared = perf_counter()
-                self._announce(folder)
-                self.trainer.train(folder / names.CHECKPOINT, folder / names.TENSORBOARD)
-                if not test:
-                    return self._training_report()
-                result = self._test(folder, prepared)
-                write_json(folder / names.RESULT, result)
-                folder.finish(self.task)
-                return result
+        if restart or not folder.started:
+            folder.start(self.settings, self.task)
+        with folder.logging():
+            prepared = perf_counter()
+            self._announce(folder)
+            self.trainer.train(folder / names.CHECKPOINT, folder / names.TENSORBOARD)
+            if not test:
+                return self._training_report()
+            result = self._test(folder, prepared)
+            write_json(folder / names.RESULT, result)
+            folder.finish(self.task)
+            return result
 
     def _announce(self, folder: RunFolder) -> None:
         name, model = self.settings["model"], self.trainer.model

@@ -46,6 +46,8 @@ class Progress:
 
 
 class POITrainer(Trainer):
+    optimizer: Any  # None for a model that does not train
+
     def __init__(self, config: Config, model: Any, dataset: CheckinDataset) -> None:
         with no_default_tensorboard():
             super().__init__(config, model)

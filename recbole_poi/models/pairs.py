@@ -32,7 +32,9 @@ class Pairs:
         heads = weight.shape[1]
         first = (torch.arange(heads, device=weight.device)[:, None] * len(self.row) + self.first).flatten()
         weight = weight.T.contiguous().flatten()
-        bags = F.embedding_bag(self.column.repeat(heads), table.contiguous(), first, mode="sum", per_sample_weights=weight)
+        bags = F.embedding_bag(
+            self.column.repeat(heads), table.contiguous(), first, mode="sum", per_sample_weights=weight
+        )
         return bags.view(heads, self.rows, -1)
 
     def _dot(self, query: Tensor, table: Tensor) -> Tensor:

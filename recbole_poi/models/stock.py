@@ -85,6 +85,8 @@ class RepeatNet(repeatnet.RepeatNet):
 class S3Rec(s3rec.S3Rec):
     """Both stages in one run: RecBole wants two, joined by a pickled file."""
 
+    loss_fct: nn.Module
+
     def __init__(self, config: Config, dataset: CheckinDataset) -> None:
         super().__init__(config.final_config_dict | {"train_stage": "pretrain", "pre_model_path": ""}, dataset)
         self.pretrain_epochs = config["pretrain_epochs"]

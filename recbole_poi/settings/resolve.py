@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown, validated
@@ -69,7 +69,7 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True) -> Settings:
     # The dataset YAML fills the filter and protocol later, once the data shows whether it brings its own split.
     values = merge(shipped_settings(PROPERTIES / "overall.yaml"), model.defaults, asked)
     shared = validated(RunSettings, {key: value for key, value in values.items() if key not in own})
-    schema = getattr(model.cls, "Settings", None) or _schema_like(own)
+    schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.name in registry.BUILT_IN)
     particular = validated(schema, {key: values[key] for key in own})
     settings = {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
     if settings.get("loss_type") == "BPR" and settings["train_neg_sample_args"] is None:
@@ -93,8 +93,11 @@ def _check_known(key: str, own: Settings) -> None:
     raise unknown("setting", key, {*RunSettings.model_fields, *own, *of_models, "model", "dataset", "source", "output"})
 
 
-def _schema_like(defaults: Settings) -> type[Schema]:
-    """For a model without a schema: each setting has the type of its default."""
+def _schema_like(defaults: Settings, sizes: bool) -> type[Schema]:
+    """For a model without a schema: each setting has the type of its default. With `sizes`, a count stays positive."""
     kinds: dict[type, Any] = {bool: bool, int: int | float, float: float, str: str, list: list}
-    fields: dict[str, Any] = {key: (kinds.get(type(value), Any), ...) for key, value in defaults.items()}
+    fields: dict[str, Any] = {
+        key: (kinds.get(type(value), Any), Field(gt=0) if sizes and type(value) is int and value > 0 else ...)
+        for key, value in defaults.items()
+    }
     return create_model("Settings", __base__=Schema, **fields)

@@ -54,7 +54,7 @@ def draw_edges(graphs: Graphs, weight: Tensor, share: float) -> Tensor:
 
 
 def mask_and_bridge(graphs: Graphs, share: float) -> Graphs:
-    """A skipped visit: remove weak edges (i, j), and link a predecessor of i to j, and i to a successor of j (Eq. 4)."""
+    """A skipped visit: remove weak edges (i, j); link a predecessor of i to j, and i to a successor of j (Eq. 4)."""
     source, sink, weight, nodes = graphs.source, graphs.sink, graphs.weight, len(graphs.graph)
     if not len(weight):
         return graphs

@@ -126,7 +126,9 @@ class GSBPL(DotProductModel):
     def _own_graphs(self, histories: Histories) -> Tensor:
         parts = []
         chunk = _GRAPHS_PER_CHUNK if self.position.device.type == "cpu" else len(histories)
-        for begin, end, user in zip(*(x.split(chunk) for x in (histories.begin, histories.end, histories.user)), strict=True):
+        for begin, end, user in zip(
+            *(x.split(chunk) for x in (histories.begin, histories.end, histories.user)), strict=True
+        ):
             graphs, place = self.trajectory_graphs(Trajectories.of(histories.place, begin, end), user)
             parts.append(self.online(graphs, self.user_embedding(user), self.place_embedding(place)))
         return torch.cat(parts)
@@ -158,7 +160,9 @@ class GSBPL(DotProductModel):
         embedded = user + self.place_embedding(take(histories.place, used)) + take(self.hour_embedding, hour)
 
         latest = take(histories.latest, target)
-        km, moves = self._relate(take(histories.user, target), take(histories.place, latest), take(histories.place, checkin))
+        km, moves = self._relate(
+            take(histories.user, target), take(histories.place, latest), take(histories.place, checkin)
+        )
         relation = [((take(histories.time, latest) - take(histories.time, checkin)) / span).to(km.dtype)]
         relation += [(km / _FAR_KM).clamp(max=1), *([moves] if self.settings.use_short_term_popularity else [])]
         pairs = Pairs(target, column, len(histories))

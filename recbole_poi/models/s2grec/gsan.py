@@ -33,7 +33,7 @@ class NodeVectors:
 class StructureBias(nn.Module):
     """The sequential, geography and category encodings, as a bias of each pair's attention. Layers share it."""
 
-    def __init__(self, heads: int, max_hops: int, categories: int | None) -> None:
+    def __init__(self, heads: int, max_hops: int, categories: int) -> None:
         super().__init__()
         self.max_hops, self.categories = max_hops, categories
         self.by_hops = nn.Parameter(torch.zeros(max_hops + 3, heads))  # the last two: far, and with the master
@@ -45,7 +45,9 @@ class StructureBias(nn.Module):
         here, there = take(take(graphs.place, paths.queries), paths.query), take(graphs.place, paths.node)
         real = ((here > 0) & (there > 0)).nonzero()[:, 0]
         hops = take(paths.hops, real)
-        bin = torch.log2(1 + 10 * distance_km(position, take(here, real), take(there, real))).clamp(max=DISTANCE_BINS - 1)
+        bin = torch.log2(1 + 10 * distance_km(position, take(here, real), take(there, real))).clamp(
+            max=DISTANCE_BINS - 1
+        )
         low = bin.long().clamp(max=DISTANCE_BINS - 2)
         near, far = per_element(self.by_distance, low), per_element(self.by_distance, low + 1)
         bias = per_element(self.by_hops, hops) + torch.lerp(near, far, (bin - low)[:, None])
@@ -86,7 +88,9 @@ class GSANLayer(nn.Module):
         mixed = pairs.sum(attention, nodes.table)
         if nodes.code_table is not None and nodes.codes is not None:
             weights = attention.T.repeat(1, nodes.codes.shape[1])
-            by_code = own.new_zeros(heads, count * len(nodes.code_table)).scatter_add(1, slot.expand(heads, -1), weights)
+            by_code = own.new_zeros(heads, count * len(nodes.code_table)).scatter_add(
+                1, slot.expand(heads, -1), weights
+            )
             mixed = mixed + by_code.view(heads, count, -1) @ nodes.code_table
         hidden = self.attention_norm(own + (mixed @ (self.value @ self.output)).sum(0))
         return self.output_norm(hidden + self.feed_forward(hidden))

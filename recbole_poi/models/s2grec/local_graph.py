@@ -38,7 +38,9 @@ class LocalGraphs:
         visits = segment_sum(torch.ones_like(node), node, nodes)
         age = (take(last, graph) - segment_max(index, node, nodes)) * (visits > 0)
         place = torch.zeros_like(graph).scatter_(0, node, trajectories.place)
-        return cls(bounds, take(node, last), graph, place, visits, age, *trajectories.edges(node, nodes, both_ways=True))
+        return cls(
+            bounds, take(node, last), graph, place, visits, age, *trajectories.edges(node, nodes, both_ways=True)
+        )
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class S2GRec(DotProductModel):
         self.place_embedding = self.embedding(self.n_items, size, settings.initializer_range)  # row 0 is the master
         self.encodings = nn.Parameter(torch.zeros((4 if settings.use_graph_encodings else 1) * BUCKETS, size))
         if settings.use_graph_encodings:
-            categories = self.n_categories if settings.use_categories else None
+            categories = self.n_categories if settings.use_categories else 0
             self.structure = StructureBias(settings.n_heads, settings.max_hops, categories)
         self.layers = nn.ModuleList(GSANLayer(size, settings.n_heads) for _ in range(settings.n_layers))
         self.dropout = nn.Dropout(settings.dropout_prob)
