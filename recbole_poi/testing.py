@@ -77,6 +77,7 @@ class ModelContract:
         "train_batch_size": 64,
         "learning_rate": 0.01,
         "learning_rate_decay": 1,
+        "stopping_step": 12,
     }
 
     def prepared(self, city: City, **more: Any) -> tuple[Settings, Task]:

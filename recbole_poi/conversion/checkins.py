@@ -13,7 +13,8 @@ from recbole_poi.conversion.formats import PLACE_FILES, SPLIT_NAMES
 from recbole_poi.conversion.layout import plain
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.places import at_zero, check_not_swapped, describe_places, impossible, with_coordinates
-from recbole_poi.conversion.tables import TEXT, Table, read_tables
+from recbole_poi.conversion.tables import Table, read_tables
+from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.times import parse_times
 from recbole_poi.conversion.zones import read_offset_column, to_utc_and_offset, zones_at
 from recbole_poi.errors import InputError, unknown

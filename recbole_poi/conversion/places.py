@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recbole_poi.conversion.tables import to_number
+from recbole_poi.conversion.text import to_number
 from recbole_poi.conversion.zones import zones_at
 from recbole_poi.errors import InputError
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, NO_CATEGORY

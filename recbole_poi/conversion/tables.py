@@ -22,9 +22,9 @@ import pyarrow.csv
 from recbole_poi.conversion.formats import FORMATS
 from recbole_poi.conversion.layout import HEAD_ROWS, Layout, check_columns, recognise
 from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.text import TEXT, substitute
 from recbole_poi.errors import InputError
 
-TEXT = pd.ArrowDtype(pa.string())
 _SEPARATORS = "\t,;| "
 _HEAD_BYTES = 1 << 17
 _UNREADABLE = (OSError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
@@ -89,7 +89,7 @@ def _tidy(table: Table) -> None:
 
 def _trimmed(column: pd.Series) -> pd.Series:
     if column.head(HEAD_ROWS).str.startswith(' "').any():  # after a space, the parser takes quotation marks for text
-        column = column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
+        column = substitute(column, r'^ +"(.*)" *$', r"\1")
     return column.str.strip()
 
 
@@ -206,14 +206,3 @@ def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding:
     if mended:
         table.cells = pd.concat([cells, pd.DataFrame.from_dict(mended, orient="index").astype(TEXT)]).sort_index()
     return table
-
-
-def to_number(text: pd.Series) -> np.ndarray:
-    """Text as float64, with a decimal point or comma; NaN where it is no number."""
-    values = pa.array(text)
-    try:
-        return np.asarray(values.cast(pa.float64())).copy()
-    except pa.ArrowInvalid:
-        values = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(values, "NFKC"), ",", "."), "−", "-")
-        numeric = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-        return np.asarray(pc.if_else(numeric, values, "nan").cast(pa.float64())).copy()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tzfpy import get_tz
 
-from recbole_poi.conversion.tables import to_number
+from recbole_poi.conversion.text import to_number
 from recbole_poi.conversion.times import parse_offsets, to_seconds
 
 _DAY = 86400

@@ -18,6 +18,8 @@ from recbole_poi.models.build import build_model
 from recbole_poi.settings.resolve import ConfigFiles, Settings, first_difference, merge, resolve, user_settings
 from recbole_poi.tensor_file import save_tensors
 
+_SPENT_RATE = 0.03  # of the first learning rate: further epochs would change next to nothing
+
 logger = logging.getLogger(__name__)
 
 
@@ -120,10 +122,11 @@ class Job:
     def _training_report(self) -> dict[str, Any]:
         progress = self.trainer.progress
         stopped_early = self.trainer.cur_step > self.settings["stopping_step"]
+        spent = self.settings["learning_rate_decay"] ** self.settings["epochs"] < _SPENT_RATE
         return {
             **progress.valid,
             "best_epoch": progress.best_epoch,
-            "hit_epoch_limit": len(progress.seconds) == self.settings["epochs"] and not stopped_early,
+            "hit_epoch_limit": len(progress.seconds) == self.settings["epochs"] and not (stopped_early or spent),
             "curve": progress.curve,
             "seconds": {"epochs": progress.seconds, "valid": progress.valid_seconds},
         }

@@ -94,7 +94,7 @@ def as_text(summary: pd.DataFrame) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*\[\]|&]|<(?!\d)|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
 def markdown_table(table: Table) -> str:

@@ -12,7 +12,7 @@ import torch
 from recbole_poi.conversion.checkins import Sources, read_checkins
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.selection import select
-from recbole_poi.conversion.tables import TEXT
+from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.times import parse_times
 from recbole_poi.conversion.zones import clock_to_utc, offsets_at, zones_at
 from recbole_poi.data.log import Checkins, Queries

@@ -1,0 +1,12 @@
+# docs/models/habitrec.md describes the model.
+embedding_size: 32               # of places, categories and times
+hidden_size: 64                  # of the state and the revisit head
+dropout_prob: 0.3                # on the embeddings that enter the state
+recent_checkins: 2               # that the state reads; the habit features read the whole history
+
+train_batch_size: ~              # by the size of the data
+learning_rate: 0.005
+learning_rate_decay: 0.4
+epochs: 4                        # by then the learning rate is spent
+weight_decay: 0.0001
+matmul_precision: highest        # its shapes change with every batch, which oneDNN handles badly

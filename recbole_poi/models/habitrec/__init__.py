@@ -1,0 +1,1 @@
+"""HabitRec: a revisit head, a new-place head, and a gate between them."""

@@ -1,0 +1,86 @@
+"""What other users' train check-ins say about a place. The asking user's own are always left out."""
+
+import torch
+from torch import Tensor, nn
+
+from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.data.pooled import Counts
+from recbole_poi.data.ragged import rank_within, segment_bounds, segment_sum, spread, take
+
+_VISITORS_PER_PLACE = 16
+_PLACES_PER_USER = 96
+_SIMILAR_USERS = 32
+_COMPANION_STEPS = 3
+_COMPANIONS_PER_PLACE = 128
+
+Sparse = tuple[Tensor, Tensor, Tensor]  # target, place, value
+
+
+class Lists(nn.Module):
+    """For each owner, at most `limit` members: those of the highest `priority`."""
+
+    bounds: Tensor
+    member: Tensor
+
+    def __init__(self, owner: Tensor, member: Tensor, priority: Tensor, owners: int, limit: int) -> None:
+        super().__init__()
+        keep = rank_within(-priority, owner, owners) < limit
+        owner, order = owner[keep].sort(stable=True)
+        self.register_buffer("bounds", segment_bounds(owner, owners), persistent=False)
+        self.register_buffer("member", member[keep][order], persistent=False)
+
+    def forward(self, owner: Tensor) -> tuple[Tensor, Tensor]:
+        """The members of each of `owner`, with the position of their owner in it."""
+        which, index = spread(take(self.bounds, owner), take(self.bounds, owner + 1))
+        return which, take(self.member, index)
+
+
+class Crowd(nn.Module):
+    size: Tensor  # each user's distinct train places
+
+    def __init__(self, dataset: CheckinDataset) -> None:
+        super().__init__()
+        self.users, self.places = dataset.user_num, dataset.item_num
+        self.visits, self.moves = dataset.visits, dataset.moves
+        user, place, count = self.visits.entries()
+        self.visitors = Counts(user, place)
+        self.register_buffer("size", segment_sum(torch.ones_like(count), user, self.users), persistent=False)
+        # Ties are broken by a hash, so that no user or place is favoured for its number.
+        priority = count + (user * 7919 + place * 104729) % 1009 / 1009
+        self.visitors_of = Lists(place, user, priority, self.places, _VISITORS_PER_PLACE)
+        self.places_of = Lists(user, place, priority, self.users, _PLACES_PER_USER)
+        self.own_places = Lists(user, place, priority, self.users, self.places)
+
+        log, train = dataset.task.log, dataset.task.train
+        owners, keys = [], []
+        for steps in range(1, _COMPANION_STEPS + 1):
+            near = train[steps:] & train[:-steps] & (log.user[steps:] == log.user[:-steps])
+            one, other = log.place[:-steps][near], log.place[steps:][near]
+            owners += [log.user[steps:][near]] * 2
+            keys += [one * self.places + other, other * self.places + one]
+        # Each user counts once, or one commuter would speak for the crowd.
+        self.companions = Counts(*Counts(torch.cat(owners), torch.cat(keys)).entries()[:2])
+        keys_at = torch.arange(1, len(self.companions.keys))
+        origin = self.companions.keys[1:] // self.places
+        self.companions_of = Lists(origin, keys_at, self.companions.total[1:], self.places, _COMPANIONS_PER_PLACE)
+
+    def companions_from(self, user: Tensor, place: Tensor) -> Sparse:
+        """How many others have been to each place within a few check-ins of `place`."""
+        which, position = self.companions_of(place)
+        others = self.companions.by_others_at(take(user, which), position)
+        return which, take(self.companions.keys, position) % self.places, others
+
+    def through_similar_users(self, user: Tensor, target: Tensor, place: Tensor, weight: Tensor) -> Sparse:
+        """The places of the users who share most of each target's own, given as weighted pairs of target and place."""
+        asker = take(user, target)
+        rarity = weight * (self.visitors.by_others(asker, place) + 1).rsqrt()
+        pair, other = self.visitors_of(place)
+        keys, position = (take(target, pair) * self.users + other).unique(return_inverse=True)
+        target, other = keys // self.users, keys % self.users
+        similarity = segment_sum(take(rarity, pair), position, len(keys)) * take(self.size, other).rsqrt()
+        similarity = similarity * (other != take(user, target))
+        nearest = (rank_within(-similarity, target, len(user)) < _SIMILAR_USERS).nonzero()[:, 0]
+        target, similarity = take(target, nearest), take(similarity, nearest).square()
+        similarity = similarity / take(segment_sum(similarity, target, len(user)) + 1e-9, target)
+        which, place = self.places_of(take(other, nearest))
+        return take(target, which), place, take(similarity, which)

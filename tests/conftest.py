@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import recbole_poi
+from recbole_poi.cli import main
+from recbole_poi.conversion.synthetic import synthetic_city
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public check-ins, which are not ours to ship."""
+    if not (folder := os.environ.get("RECBOLE_POI_DATA")):
+        pytest.skip("RECBOLE_POI_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def town_table():
+    return synthetic_city(users=20, places=60, checkins=600)
+
+
+@pytest.fixture(scope="session")
+def town(tmp_path_factory, town_table):
+    """Settings that name a small converted city."""
+    folder = tmp_path_factory.mktemp("data")
+    recbole_poi.convert(town_table, "town", folder)
+    return {
+        "dataset": "town",
+        "data_path": str(folder),
+        "protocol": "per_user",
+        "show_progress": False,
+        "use_gpu": False,
+    }
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command. Returns its status, stdout and stderr."""
+
+    def call(*words, **flags):
+        status = main([*map(str, words), *(f"--{key}={value}" for key, value in flags.items())])
+        return status, *capsys.readouterr()
+
+    return call

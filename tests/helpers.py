@@ -1,0 +1,36 @@
+import torch
+
+from recbole_poi.data.histories import Histories
+from recbole_poi.data.task import Task, split_city
+from recbole_poi.settings.resolve import resolve
+from recbole_poi.testing import scoring, tiny_city
+
+
+def tiny(model, city=None, **asked):
+    """A batcher for a model with random weights on a tiny city, and the task."""
+    settings = resolve({"model": model, "dataset": "d", "protocol": "per_user", "use_gpu": False} | asked)
+    task = Task(split_city(city or tiny_city(), settings))
+    return scoring(settings, task), task
+
+
+def histories_of(batcher, queries):
+    return Histories.of(batcher(queries))
+
+
+def others_moves(task, user, origin, destination):
+    log, train = task.log, task.train
+    moved = train[:-1] & train[1:] & (log.user[:-1] == log.user[1:]) & (log.user[1:] != user)
+    return int((moved & (log.place[:-1] == origin) & (log.place[1:] == destination)).sum())
+
+
+def assert_same_with_gradients(fast, slow, leaves, slow_leaves=None):
+    """Equal values, and equal gradients of a random projection of them."""
+    torch.testing.assert_close(fast, slow, rtol=1e-4, atol=1e-4)
+    direction = torch.randn_like(fast)
+    gradients = [
+        torch.autograd.grad((value * direction).sum(), inputs, materialize_grads=True, retain_graph=True)
+        for value, inputs in ((fast, leaves), (slow, slow_leaves or leaves))
+    ]
+    assert any(gradient.abs().max() > 0 for gradient in gradients[0])
+    for one, other in zip(*gradients, strict=True):
+        torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-3)

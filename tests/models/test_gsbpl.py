@@ -1,0 +1,172 @@
+import math
+from itertools import pairwise
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import assert_same_with_gradients, histories_of, others_moves, tiny
+from torch.func import functional_call
+from torch_geometric.nn import GATConv, Set2Set
+
+from recbole_poi.data.histories import Histories
+from recbole_poi.models.graphs import Trajectories
+from recbole_poi.models.gsbpl.graph import Graphs, draw_edges, invert, mask_and_bridge
+
+SIZE, HEADS = 6, 3
+
+
+@pytest.fixture
+def setting():
+    batcher, task = tiny("GSBPL", embedding_size=SIZE, n_heads=HEADS, popularity_share=0.3, dropout_prob=0)
+    queries = task.queries("train")[torch.tensor([0, 1, 9, 30, 31, 60])]
+    return batcher, task, queries, histories_of(batcher, queries)
+
+
+def km(task, one, other):
+    (north, east), (north2, east2) = (
+        map(math.radians, task.city.places.iloc[p - 1][["latitude", "longitude"]]) for p in (one, other)
+    )
+    half = math.sin((north - north2) / 2) ** 2 + math.cos(north) * math.cos(north2) * math.sin((east - east2) / 2) ** 2
+    return 2 * 6371 * math.asin(half**0.5)
+
+
+def plain_graph(task, user, history):
+    """Eq. 1-3: {(from, to): weight}."""
+    edges = {(a, b) for a, b in pairwise(history) if a != b}
+
+    def scaled(value, edge):
+        values = [value(*other) for other in edges if other[1] == edge[1]]
+        span = max(values) - min(values)
+        return max((value(*edge) - min(values)) / span, 0.01) if span else 1
+
+    return {
+        edge: (
+            0.3 * scaled(lambda a, b: math.log1p(others_moves(task, user, a, b)), edge)
+            + 0.7 * scaled(lambda a, b: -km(task, a, b), edge)
+        )
+        / 2
+        for edge in edges
+    }
+
+
+def with_pyg(encoder, x, edge_index, weight):
+    """Eq. 5-15 through PyG's layers, on the encoder's own parameters."""
+    for layer, concat in ((encoder.first, True), (encoder.second, False)):
+        gat = GATConv(x.shape[1], 2 * SIZE, HEADS, concat, edge_dim=1, fill_value=0.0, bias=False)
+        parameters = {
+            "lin.weight": layer.projection.mT.flatten(0, 1),
+            "att_src": layer.ends[None, :, :, 0],
+            "att_dst": layer.ends[None, :, :, 1],
+            "lin_edge.weight": torch.ones(HEADS * 2 * SIZE, 1) / (2 * SIZE),
+            "att_edge": layer.edge[None, :, None].expand(1, HEADS, 2 * SIZE),
+        }
+        x = functional_call(gat, parameters, (x, edge_index, weight[:, None]), strict=True)
+        x = x.relu() if concat else x
+    bias = torch.cat([encoder.gates[0], torch.zeros(2 * SIZE), encoder.gates[1], encoder.gates[2]])
+    biases = {"lstm.bias_ih_l0": bias, "lstm.bias_hh_l0": torch.zeros_like(bias)}
+    return encoder.mlp(functional_call(Set2Set(2 * SIZE, 1), biases, (x, torch.zeros(len(x), dtype=torch.long))))[0]
+
+
+def plain_query(model, task, begin, end):
+    log, user = task.log, task.log.user[begin]
+    history = log.place[begin:end].tolist()
+    nodes, edges = sorted(set(history)), plain_graph(task, user, history)
+    x = torch.cat([model.user_embedding(user).expand(len(nodes), -1), model.place_embedding.weight[nodes]], 1)
+    edge_index = (
+        torch.tensor([[nodes.index(place) for place in edge] for edge in edges], dtype=torch.long).view(-1, 2).T
+    )
+    graph = with_pyg(model.online, x, edge_index, torch.tensor(list(edges.values())))
+
+    week = [i for i in range(begin, end) if log.time[end - 1] - log.time[i] <= 7 * 86400]
+    hours = (log.local_time[week] // 3600 % 24).long()
+    e = model.user_embedding(user) + model.place_embedding(log.place[week]) + model.hour_embedding[hours]
+
+    def relations(i, j):
+        a, b = int(log.place[i]), int(log.place[j])
+        return [
+            abs(float(log.time[i] - log.time[j])) / 7 / 86400,
+            min(km(task, a, b) / 10, 1),
+            math.log1p(others_moves(task, user, a, b)),
+        ]
+
+    attention, r = model.short_term, torch.tensor([[relations(i, j) for j in week] for i in week])[..., None]
+    bias = (attention.interpolation[0] * (1 - r) + attention.interpolation[1] * r).sum((2, 3))
+    logits = (e @ attention.query @ (e @ attention.key).T + bias) / SIZE**0.5
+    return model.output(torch.cat([graph, (logits.softmax(1) @ (e @ attention.value))[-1]]))
+
+
+def test_the_fast_form_equals_pyg_and_full_attention(setting):
+    batcher, task, queries, histories = setting
+    model = batcher.model
+    slow = torch.stack(
+        [plain_query(model, task, int(b), int(e)) for b, e in zip(queries.begin, queries.end, strict=True)]
+    )
+    assert_same_with_gradients(model.encode(histories)[0], slow, [p for p in model.parameters() if p.requires_grad])
+
+
+def test_a_stride_of_one_trains_on_the_graphs_of_evaluation(setting):
+    batcher, _, queries, histories = setting
+    scored = batcher.model.encode(histories)[0]
+    trained, loss = batcher.model.train().encode(Histories.of(batcher(queries, torch.arange(len(queries)))))
+    torch.testing.assert_close(trained, scored, rtol=1e-4, atol=1e-5)
+    assert 0 < loss < 0.5 * 4
+
+
+def edges_of(graphs):
+    return {
+        (int(a), int(b)): pytest.approx(float(w))
+        for a, b, w in zip(graphs.source, graphs.sink, graphs.weight, strict=True)
+    }
+
+
+def path(*weights):
+    nodes = torch.arange(len(weights) + 1)
+    return Graphs(1, torch.zeros_like(nodes), nodes[:-1], nodes[1:], torch.tensor(weights))
+
+
+def test_the_papers_example_of_masking_and_bridging():
+    view = mask_and_bridge(path(1.0, 0.5, 1.0), 1 / 3)  # an edge of weight 1 is never masked
+    assert edges_of(view) == {(0, 1): 1, (2, 3): 1, (0, 2): 0.5, (1, 3): 0.5}
+
+
+def test_inversion_keeps_the_weight():
+    assert edges_of(invert(path(0.0, 0.4, 0.0), 1 / 3)) == {(0, 1): 0, (2, 1): 0.4, (2, 3): 0}
+
+
+def test_edges_are_drawn_by_weight():
+    torch.manual_seed(0)
+    graphs = path(0.1, 0.3, 0.6)
+    drawn = torch.stack([draw_edges(graphs, graphs.weight, 1 / 3) for _ in range(1500)]).float()
+    assert drawn.mean(0).tolist() == pytest.approx([0.1, 0.3, 0.6], abs=0.04)
+
+
+@pytest.mark.parametrize("view", [mask_and_bridge, invert])
+def test_views_stay_simple_graphs_within_their_own_nodes(setting, view):
+    batcher, _, _, histories = setting
+    graphs, _ = batcher.model.trajectory_graphs(
+        Trajectories.of(histories.place, histories.begin, histories.end), histories.user
+    )
+    for _ in range(10):
+        changed = view(graphs, 0.3)
+        assert torch.equal(changed.graph[changed.source], changed.graph[changed.sink])
+        assert (changed.source != changed.sink).all()
+        assert len(edges_of(changed)) == len(changed.source)
+        assert edges_of(changed).keys() != edges_of(graphs).keys()
+
+
+def test_the_target_encoder_follows_by_ema_and_takes_no_gradient(setting):
+    batcher, _, queries, _ = setting
+    model = batcher.model.train()
+    model.calculate_loss(batcher(queries, torch.arange(len(queries))))[1].backward()
+    assert model.target.gates.grad is None
+    assert model.converter[0].weight.grad.abs().sum() > 0
+    expected = 0.99 * model.target.gates + 0.01 * model.online.gates
+    model.after_step()
+    assert F.mse_loss(model.target.gates, expected) < 1e-14
+
+
+def test_the_two_l2_terms_cover_every_parameter_once():
+    model = tiny("GSBPL", supervised_l2=0.1, self_supervised_l2=0.3)[0].model
+    decay = {id(p): group["weight_decay"] for group in model.parameter_groups() for p in group["params"]}
+    assert (decay[id(model.place_embedding.weight)], decay[id(model.online.gates)]) == (0.2, 0.6)
+    assert len(decay) == sum(p.requires_grad for p in model.parameters())

@@ -1,0 +1,158 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import assert_same_with_gradients, histories_of, tiny
+
+import recbole_poi
+from recbole_poi.conversion.synthetic import synthetic_city
+from recbole_poi.data.ragged import take
+from recbole_poi.models.distance import distance_km
+from recbole_poi.models.habitrec import habits
+from recbole_poi.models.habitrec.clock import gap_bucket, slot, weekday
+from recbole_poi.models.habitrec.surroundings import Askers, signals
+from recbole_poi.testing import scores_of, tiny_city
+
+
+def few_places():
+    """Six places, so that every context recurs."""
+    city = tiny_city()
+    return replace(
+        city, checkins=city.checkins.assign(item_id=city.checkins["item_id"].map(lambda p: f"p0{int(p[1:]) % 6}"))
+    )
+
+
+def plain_sums(model, log, begin, end, place):
+    """Each kernel summed over the earlier visits to `place`, for a target whose time is given."""
+    p, time, local = (column[begin : end + 1] for column in (log.place, log.time, log.local_time))
+    now, last, kernels = end - begin, end - begin - 1, model.habits
+    slots, days, hours = slot(local), weekday(local), (local // 3600 % 24).long()
+    dawn, kind, cell, gap = (hours - 5) % 24, model.category[p], model.cell[p], gap_bucket(time - time.roll(1))
+
+    def after(i, *columns):
+        return i >= 1 and all(column[i - 1] == column[last] for column in columns)
+
+    total = 0
+    for i in (i for i in range(now) if p[i] == place):
+        decays = [d ** (last - i) for d in habits.STEP_DECAYS] + [
+            math.exp((time[i] - time[now]) / t) for t in habits.TIME_CONSTANTS
+        ]
+        by_hour = [*kernels.own_hour[slots[i], slots[last]], *kernels.hour_before[slots[i - 1], slots[last]] * (i > 0)]
+        by_hour += [*kernels.target_hour[slots[i], slots[now]]]
+        contexts = [
+            after(i, p),
+            i >= 2 and p[i - 2] == p[last],
+            i < last and p[i + 1] == p[last],
+            i >= 2 and after(i, p, p.roll(1)),
+            after(i, cell),
+            after(i, kind),
+            after(i, days),
+            after(i, p, hours // 4),
+            after(i, p, dawn // 8, days >= 5),
+            after(i, kind, dawn // 6),
+            i >= 3 and p[i - 3] == p[last],
+            i >= 2 and p[i - 2] == p[last - 1],
+            days[i] == days[now],
+            days[i] == days[now] and hours[i] // 4 == hours[now] // 4,
+            i >= 1 and gap[i] == gap[now],
+            after(i, p) and gap[i] // 3 == gap[now] // 3,
+        ]
+        total = total + torch.tensor([float(value) for value in (1, *decays, *by_hour, *contexts)])
+    return total
+
+
+def test_habit_features_are_sums_of_kernels_over_earlier_visits():
+    batcher, task = tiny("HabitRec", few_places(), target_time=True)
+    model, queries = batcher.model, task.queries("train")[torch.tensor([0, 1, 2, 20, 21, 30, 31, 55, 61])]
+    known = model.habits(histories_of(batcher, queries), model.category, model.cell)
+    target, place = known.target[known.shortlist], known.place[known.shortlist]
+    sums = torch.stack(
+        [
+            plain_sums(model, task.log, int(queries.begin[t]), int(queries.end[t]), p)
+            for t, p in zip(target, place, strict=True)
+        ]
+    )
+    assert (sums.amax(0) > 0).all()
+    shares = sums / torch.stack([sums[target == t].sum(0) + 0.1 for t in target])
+    torch.testing.assert_close(
+        known.features[: 2 * sums.shape[1]].T, torch.cat([sums.log1p(), shares.sqrt()], 1), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_new_place_signals_against_dense_tables():
+    batcher, task = tiny("HabitRec")
+    model, log, user, here = batcher.model, task.log, 3, 7
+    own, presence = torch.tensor([7, 2, 30]), torch.tensor([[0.5, 0.2], [0.3, 0.7], [0.2, 0.1]])
+    askers = Askers(torch.tensor([user]), torch.tensor([here]), torch.zeros(3, dtype=torch.long), own, presence)
+    places = torch.arange(1, 41, 2)
+    found = torch.cat([part for _, part in signals(askers, places, model.crowd, model.position, model.category, 5)], 2)[
+        0
+    ]
+
+    others = task.train & (log.user != user)
+    visits = torch.zeros(25, 41).index_put_((log.user[others], log.place[others]), torch.tensor(1.0), accumulate=True)
+    around = {
+        (int(log.user[i]), int(log.place[j]))
+        for i in (others & (log.place == here)).nonzero()[:, 0]
+        for j in range(i - 3, i + 4)
+        if j != i and 0 <= j < len(log) and others[j] and log.user[j] == log.user[i]
+    }
+    similarity = torch.zeros(25)
+    for place, weight in zip(own, presence[:, 0], strict=True):
+        similarity[model.crowd.visitors_of(place[None])[1]] += weight / ((visits[:, place] > 0).sum() + 1).sqrt()
+    similarity = (similarity.square() / (visits > 0).sum(1)).nan_to_num(posinf=0)
+    for column, place in enumerate(places):
+        squared = distance_km(task.position, own, place.expand(3)).square()
+        expected = [
+            squared[0] + 0.01,
+            *(presence[:, term] @ (squared + km**2) ** -2 for term, km in ((0, 0.3), (0, 2), (1, 0.3))),
+            1 + (visits[:, place] > 0).sum(),
+            1 + visits[:, place].sum(),
+            1 + sum(to == place for _, to in around),
+            1 + 30 * similarity @ (visits[:, place] > 0).float() / similarity.sum(),
+            0.02 + presence[model.category[own] == model.category[place], 0].sum(),
+        ]
+        assert found[:, column].exp().tolist() == pytest.approx(list(map(float, expected)), rel=2e-3)
+
+
+@pytest.mark.parametrize("city", [tiny_city(), few_places()], ids=["some unvisited", "all visited"])
+@pytest.mark.parametrize("shortlist_from", [0.25, 0.9])
+def test_scores_are_probabilities(city, shortlist_from, monkeypatch):
+    monkeypatch.setattr(habits, "SHORTLIST_FROM", shortlist_from)
+    batcher, task = tiny("HabitRec", city)
+    scores = scores_of(batcher, task.queries("train"))
+    assert (scores > 0).all()
+    torch.testing.assert_close(scores.sum(1), torch.ones(len(scores)))
+
+
+def test_the_loss_is_the_likelihood_of_the_scores():
+    batcher, task = tiny("HabitRec", softmax_samples=2000)
+    batch = batcher(task.queries("train")[torch.arange(80)])
+    likelihood = -batcher.model.predict(batch).log().mean()
+    assert_same_with_gradients(batcher.model.calculate_loss(batch), likelihood, list(batcher.model.parameters()))
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_targets_time_counts_only_under_the_setting(timed):
+    batcher, task = tiny("HabitRec", target_time=timed)
+    queries = task.queries("test")
+    later = replace(queries.targets, time=queries.targets.time + 20_000, local_time=queries.targets.local_time + 20_000)
+    assert torch.equal(scores_of(batcher, queries), scores_of(batcher, replace(queries, targets=later))) != timed
+
+
+def test_the_first_checkin_of_a_long_history_still_counts():
+    city = tiny_city()
+    long = city.checkins.assign(user_id="one", timestamp=city.checkins["timestamp"].sort_values().to_numpy())
+    long["item_id"] = long["item_id"].replace("p00", "p01").mask(long.index == 0, "p00")
+    batcher, task = tiny("HabitRec", replace(city, checkins=long))
+    histories = histories_of(batcher, task.queries("test")[torch.tensor([0])])
+    known = batcher.model.habits(histories, batcher.model.category, batcher.model.cell)
+    assert 1 not in take(known.place, known.shortlist)
+    assert known.summary[known.place == 1].exp().tolist() == [pytest.approx([1, 864])]
+
+
+def test_the_defaults_beat_counting_in_a_town():
+    town = synthetic_city(users=60, places=200, checkins=3000, seed=3)
+    result = recbole_poi.run("HabitRec", "town", source=town, use_gpu=False, show_progress=False)
+    assert result["test"]["ndcg@10"] > 1.03 * result["baselines"]["UserMarkov"]["test"]["ndcg@10"]

@@ -1,0 +1,160 @@
+import math
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import assert_same_with_gradients, histories_of, others_moves, tiny
+
+import recbole_poi
+from recbole_poi.models.distance import distance_km
+from recbole_poi.models.graphs import Trajectories
+from recbole_poi.models.s2grec import model as s2grec
+from recbole_poi.models.s2grec.augment import DROP, INSERT, SUBSTITUTE, augment
+from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
+from recbole_poi.models.s2grec.node2vec import most_correlated, node2vec, random_walks
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def plain_representation(model, task, user, history):
+    """Full attention among all nodes of one graph, with a breadth-first search from each."""
+    nodes, structure, limit = [0, *sorted(set(history))], model.structure, model.settings.max_hops
+    age = {0: 0} | {place: len(history) - 1 - index for index, place in enumerate(history)}
+    near = {
+        place: {b for pair in pairwise(history) for a, b in (pair, pair[::-1]) if a == place != b} for place in nodes
+    }
+
+    def vector(place):
+        popularity = int((task.train & (task.log.place == place) & (task.log.user != user)).sum())
+        counts = [age[place], history.count(place), len(near[place]), popularity]
+        codes = [min(int(2 * math.log2(count + 1) + 1e-4), 19) + 20 * kind for kind, count in enumerate(counts)]
+        return model.place_embedding.weight[place] + model.encodings[codes].sum(0)
+
+    def bias(one, other):
+        if 0 in (one, other):
+            return structure.by_hops[-1]
+        paths = {one: [one]}
+        for _ in range(limit):
+            for place in sorted(paths, key=age.get):
+                paths |= {step: [*paths[place], step] for step in near[place] if step not in paths}
+        position = math.log2(1 + 10 * distance_km(task.position, torch.tensor([one]), torch.tensor([other])))
+        low = int(position)
+        total = structure.by_distance[low] * (low + 1 - position) + structure.by_distance[low + 1] * (position - low)
+        steps = [
+            structure.by_categories[task.category[a] * model.n_categories + task.category[b]]
+            for a, b in pairwise(paths.get(other, []))
+        ]
+        return total + structure.by_hops[len(steps) if other in paths else limit + 1] + sum(steps) / max(len(steps), 1)
+
+    x = torch.stack([vector(place) for place in nodes])
+    biases = torch.stack([torch.stack([bias(one, other) for other in nodes]) for one in nodes]).permute(2, 0, 1)
+    for layer in model.layers:
+        attention = ((x @ layer.query) @ (x @ layer.key).mT / layer.key.shape[2] ** 0.5 + biases).softmax(2)
+        x = layer.attention_norm(x + (attention @ (x @ layer.value) @ layer.output).sum(0))
+        x = layer.output_norm(x + layer.feed_forward(x))
+    return model.readout(torch.cat([x[0], x[nodes.index(history[-1])]]))
+
+
+@pytest.mark.parametrize(("layers", "heads"), [(1, 1), (2, 2)])
+def test_two_queries_equal_full_attention(layers, heads):
+    batcher, task = tiny("S2GRec", embedding_size=8, n_layers=layers, n_heads=heads, MAX_ITEM_LIST_LENGTH=20)
+    queries = task.queries("train")[torch.tensor([0, 4, 30, 58])]
+    slow = [
+        plain_representation(batcher.model, task, user, task.log.place[begin:end].tolist()[-20:])
+        for user, begin, end in zip(queries.targets.user, queries.begin, queries.end, strict=True)
+    ]
+    fast = batcher.model.encode(histories_of(batcher, queries))[0]
+    assert_same_with_gradients(fast, torch.stack(slow), list(batcher.model.parameters()))
+
+
+def neighbours(edges, places):
+    rows = [
+        [(b, w) for pair, w in edges.items() for a, b in (pair, pair[::-1]) if a == place] for place in range(places)
+    ]
+    width = max(map(len, rows))
+    table = torch.tensor([row + [(0, 0)] * (width - len(row)) for row in rows], dtype=torch.float32)
+    return Neighbours(table[..., 0].long(), table[..., 1])
+
+
+@pytest.mark.parametrize(("p", "q"), [(1, 1), (4, 0.25), (0.3, 3)])
+def test_walks_have_the_exact_transition_probabilities(p, q):
+    graph = neighbours({(1, 2): 1, (2, 3): 2, (1, 3): 1, (2, 4): 3}, places=6)
+    walks = random_walks(graph, torch.tensor([1, 5]).repeat(20_000), 3, p, q)
+    assert walks[1::2].unique(dim=0).tolist() == [[5, 0, 0]]  # place 5 is isolated
+    through = walks[::2][walks[::2, 1] == 2]
+    assert len(through) / 20_000 == pytest.approx(0.5, abs=0.015)
+    weights = torch.tensor([0, 1 / p, 0, 2, 3 / q])
+    assert (through[:, 2].bincount() / len(through)).tolist() == pytest.approx(
+        (weights / weights.sum()).tolist(), abs=0.02
+    )
+
+
+def test_node2vec_separates_two_cliques():
+    edges = {(a, b): 1 for low in (1, 7) for a in range(low, low + 6) for b in range(a + 1, low + 6)} | {(6, 7): 0.2}
+    graph = neighbours(edges, places=14)
+    vectors = node2vec(graph, 16, walks=20, length=10, p=1, q=1)
+    cosine = vectors @ vectors.T
+    assert cosine[1:7, 1:7].min() > cosine[1:7, 7:13].max()
+    correlated = most_correlated(graph, vectors, 3)
+    assert correlated[6].max() < 6
+    assert correlated[13].tolist() == [13] * 3
+    assert not vectors[13].any()
+
+
+def test_global_graphs_keep_the_strongest_and_the_nearest():
+    batcher, task = tiny("S2GRec")
+    temporal, spatial = temporal_graph(batcher.dataset.moves, 41, 3), spatial_graph(task.position, 5, 1.0)
+    for place in range(1, 41):
+        others = [other for other in range(1, 41) if other != place]
+        moves = [others_moves(task, 0, place, other) + others_moves(task, 0, other, place) for other in others]
+        assert temporal.weight[place].tolist() == sorted(moves, reverse=True)[:3]
+        km = distance_km(task.position, torch.tensor([place] * 39), torch.tensor(others)).tolist()
+        nearest = [other for distance, other in sorted(zip(km, others, strict=True)) if distance < 1][:5]
+        assert spatial.place[place].tolist() == nearest + [0] * (5 - len(nearest))
+
+
+@pytest.mark.parametrize("operator", [DROP, INSERT, SUBSTITUTE])
+@pytest.mark.parametrize("rate", [0.5, 1.0])
+def test_a_view_is_a_valid_trajectory(operator, rate):
+    place, end = torch.randint(1, 9, (210,)), torch.arange(1, 21).cumsum(0)
+    original = Trajectories.of(place, end - torch.arange(1, 21), end)
+    view = augment(original, (torch.arange(20) + 10)[:, None] % 20, torch.full((20,), operator), torch.full((3,), rate))
+    assert (view.owner.diff() >= 0).all()
+    assert not torch.equal(view.place, original.place)
+    for index in range(20):
+        before, after = (each.place[each.owner == index].tolist() for each in (original, view))
+        assert after[-1] == before[-1]
+        if operator == DROP:
+            assert after == [place for place in before if place in after]
+        elif operator == INSERT:
+            assert [place for place in after if place < 10] == before
+            assert all(b == a - 10 and Counter(after)[a] == 1 for a, b in pairwise(after) if a > 10)
+        else:
+            assert [place % 10 for place in after] == before
+            assert len(set(after)) == len(set(before))
+
+
+def test_views_do_not_depend_on_the_target():
+    batcher, task = tiny("S2GRec", embedding_size=8)
+    batch, losses = batcher(task.queries("test"), torch.arange(96)), []
+    for _ in range(2):
+        torch.manual_seed(0)
+        losses.append(batcher.model.train().calculate_loss(batch))
+        batch["item_id"] = batch["item_id"] % 40 + 1
+    assert losses[0][0] != losses[1][0]
+    assert losses[0][1] == losses[1][1] > 0
+
+
+def test_node2vec_is_cached_and_not_repeated_on_loading(town_table, monkeypatch):
+    asked = {"source": town_table.drop(columns="category"), "epochs": 1, "embedding_size": 8, "use_gpu": False}
+    first = recbole_poi.run("S2GRec", "plain", **asked)
+    assert len(list(Path("dataset_atomic/plain/cache").iterdir())) == 2
+    monkeypatch.delattr(s2grec, "node2vec")
+    assert recbole_poi.run("S2GRec", "plain", **asked)["test"] == first["test"]
+    Path("dataset_atomic").rename("gone")
+    assert recbole_poi.evaluate(first.folder, use_gpu=False)["test"] == first["test"]

@@ -1,0 +1,60 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import assert_same_with_gradients
+
+from recbole_poi.experiment.optimiser import RowAdam
+from recbole_poi.geo import to_cartesian
+from recbole_poi.models import softmax
+from recbole_poi.models.distance import distance_km, squared_chords
+from recbole_poi.models.pairs import Pairs
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_pairs_against_dense_indexing():
+    row, column = torch.randint(1, 6, (40,)).sort().values, torch.randint(8, (40,))
+    pairs = Pairs(row, column, 7)
+    query, weight, table = (torch.randn(shape, requires_grad=True) for shape in ((3, 7, 5), (40, 3), (9, 5)))
+    assert_same_with_gradients(pairs.dot(query, table), (query[:, row] * table[column]).sum(2).T, [query, table])
+    dense = torch.zeros(3, 7, 5).index_add(1, row, weight.T[..., None] * table[column])
+    assert_same_with_gradients(pairs.sum(weight, table), dense, [weight, table])
+
+
+def test_softmax_loss_in_chunks_is_cross_entropy(monkeypatch):
+    monkeypatch.setitem(softmax._LOGITS_PER_CHUNK, "cpu", 100)
+    query, table = torch.randn(11, 4, requires_grad=True), torch.randn(30, 4, requires_grad=True)
+    target, correction = torch.randint(30, (11,)), torch.randn(30)
+    expected = F.cross_entropy(query @ table.T + correction, target)
+    assert_same_with_gradients(softmax.softmax_loss(query, table, target, correction), expected, [query, table])
+
+
+def test_the_sampled_denominator_is_unbiased():
+    weight = torch.rand(201)
+    draws = [softmax.sample_candidates(torch.tensor([3, 3, 9]), 201, 50) for _ in range(1000)]
+    estimates = torch.stack([weight[places] @ correction.exp() for places, correction in draws])
+    assert estimates.mean().item() == pytest.approx(weight[1:].sum().item(), rel=0.015)
+
+
+def test_row_adam_is_adam_on_the_rows_in_use_and_leaves_the_rest():
+    start = torch.randn(6, 3)
+    sparse, dense = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
+    optimisers = RowAdam([sparse], 0.1, 0.01), torch.optim.Adam([dense], 0.1, weight_decay=0.01)
+    for _ in range(3):
+        for table, optimiser in zip((sparse, dense), optimisers, strict=True):
+            optimiser.zero_grad()
+            F.embedding(torch.tensor([1, 4, 1]), table, sparse=table is sparse).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(sparse[[1, 4]], dense[[1, 4]])
+    assert torch.equal(sparse[[0, 2, 3, 5]], start[[0, 2, 3, 5]])
+
+
+def test_distances_from_a_block_to_a_quarter_of_the_earth():
+    position = torch.tensor(to_cartesian([0, 0, 0.001], [0, 90, 0]), dtype=torch.float32)
+    assert distance_km(position, torch.tensor([0, 0]), torch.tensor([1, 2])).tolist() == pytest.approx(
+        [10007.5, 0.1112], rel=1e-3
+    )
+    assert squared_chords(position, position)[0, 2].sqrt() == pytest.approx(0.1112, rel=1e-3)

@@ -1,0 +1,59 @@
+import pytest
+import torch
+from helpers import assert_same_with_gradients, tiny
+from recbole.model.sequential_recommender import RepeatNet
+
+import recbole_poi
+from recbole_poi.data.loaders import TrainLoader
+from recbole_poi.models.stock import RUNNABLE, UNSUPPORTED
+from recbole_poi.testing import scores_of, tiny_city
+
+PROTOCOLS = ["per_user", "temporal", "trajectory", "leave_one_out"]
+
+
+@pytest.mark.parametrize("model", RUNNABLE)
+def test_trains_loads_and_recommends(model, town):
+    protocol = PROTOCOLS[RUNNABLE.index(model) % 4]
+    asked = town | {"protocol": protocol, "epochs": 1, "MAX_ITEM_LIST_LENGTH": 10}
+    result = recbole_poi.run(model, **asked)
+    assert result["curve"][0]["loss"] > 0
+    assert result["fingerprint"] == recbole_poi.run("Popular", **asked)["fingerprint"]
+    assert recbole_poi.evaluate(result.folder, use_gpu=False, show_progress=False)["test"] == result["test"]
+    assert recbole_poi.load(result.folder).recommend("u3", top=3)["rank"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("model", UNSUPPORTED)
+def test_the_others_say_what_they_need(model):
+    with pytest.raises(recbole_poi.InputError, match=f"{model} cannot run here: it .*needs"):
+        recbole_poi.run(model)
+
+
+def test_repeatnet_equals_recboles_and_trains_on_true_targets():
+    batcher, task = tiny("RepeatNet", shuffle=False)
+    batch = next(iter(TrainLoader(batcher.config, batcher.dataset, batcher.model)))
+    assert torch.equal(batch["item_id"], task.queries("train").targets.place[:256])
+    model, window = batcher.model, (batch["item_id_list"], batch["item_length"])
+    assert_same_with_gradients(model(*window), RepeatNet.forward(model, *window), list(model.parameters()))
+
+
+def test_bert4rec_survives_a_batch_with_nothing_masked():
+    batcher, task = tiny("BERT4Rec")
+    batch = batcher(task.queries("train")[torch.tensor([0])], torch.tensor([0]))
+    assert batcher.model.calculate_loss(batch) == 0
+
+
+def test_fearec_ends_when_all_rows_of_a_target_share_their_window():
+    batcher, task = tiny("FEARec", tiny_city(planted=True), MAX_ITEM_LIST_LENGTH=4)
+    assert all(len(rows) <= 4 for rows in batcher.model.same_item_index.values())
+    assert batcher.model.calculate_loss(batcher(task.queries("train")[torch.arange(20)], torch.arange(20))) > 0
+
+
+def test_shan_is_scored_on_the_windows_that_it_trains_on():
+    batcher, task = tiny("SHAN", reg_weight=[0, 0])
+    queries = task.queries("train")[torch.arange(10)]
+    batch = batcher(queries)
+    logits = batcher.model.full_sort_predict(batch)
+    assert batcher.model.calculate_loss(batch).item() == pytest.approx(
+        torch.nn.functional.cross_entropy(logits, batch["item_id"]).item()
+    )
+    assert torch.equal(logits[:, 1:], scores_of(batcher, queries))
