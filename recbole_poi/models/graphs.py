@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from recbole_poi.data.ragged import spread, take
@@ -31,7 +32,8 @@ class Trajectories:
         """Source and sink of an edge for each pair of consecutive, different nodes, ordered by sink and source."""
         source, sink = node[:-1], node[1:]
         moves = (self.owner[:-1] == self.owner[1:]) & (source != sink)
-        keys = (sink * nodes + source).masked_select(moves).unique()
+        # What is no move gets the key 0, a self-loop, and is cut off: selecting by a mask would make a GPU wait.
+        keys = F.pad((sink * nodes + source) * moves, (1, 0)).unique()[1:]
         if both_ways:
             keys = torch.cat([keys, keys % nodes * nodes + keys // nodes]).unique()
         sink = keys // nodes
