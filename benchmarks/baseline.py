@@ -19,9 +19,15 @@ class _Some:
         return islice(self.batches, self.count)
 
 
-def stock_epoch(model: str, dataset: str, data_path: str, targets: int, **settings: Any) -> dict[str, float]:
-    """Seconds for an epoch of `targets` with RecBole's defaults, loader and trainer, from a few timed batches."""
+def stock_epoch(
+    model: str, dataset: str, data_path: str, targets: int, debugging: bool = True, **settings: Any
+) -> dict[str, float]:
+    """Seconds for an epoch of `targets` with RecBole's defaults, loader and trainer, from a few timed batches.
+
+    Importing RecBole's models turns autograd's anomaly detection on. Without `debugging` it is turned off again.
+    """
     import numpy as np
+    import torch
 
     np.__dict__.update(float_=np.float64, complex_=np.complex128, unicode_=np.str_)  # or it does not start
     from recbole.config import Config
@@ -29,6 +35,8 @@ def stock_epoch(model: str, dataset: str, data_path: str, targets: int, **settin
     from recbole.trainer import Trainer
 
     model_class = getattr(import_module("recbole.model.sequential_recommender"), model)
+    if not debugging:
+        torch.autograd.set_detect_anomaly(False)
     columns = {"inter": ["user_id", "item_id", "timestamp"]}
     needed = {"data_path": data_path, "load_col": columns, "train_neg_sample_args": None}
     config = Config(model_class, dataset, config_dict=needed | settings)

@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -38,7 +39,9 @@ class Bench:
     """Each part yields the rows of one table, its header first."""
 
     def __init__(self, dataset: str, data_path: Path, scratch: Path) -> None:
-        self.data, self.scratch = {"dataset": dataset, "data_path": str(data_path.resolve())}, scratch
+        self.data, self.scratch = {"dataset": dataset, "data_path": str(scratch / "data")}, scratch
+        if (data_path / dataset).is_dir():  # a copy, so that no cache of an earlier run helps
+            shutil.copytree(data_path / dataset, scratch / "data" / dataset, ignore=shutil.ignore_patterns("cache"))
 
     def process(self, *arguments: str) -> tuple[str, float, float]:
         """Python's output, its seconds and its peak memory in GB."""
@@ -86,6 +89,8 @@ class Bench:
         """An epoch, and the whole command from atomic files to the table"""
         yield ["model", "epoch", "faster than GRU4Rec", "epochs", "whole command", "in GRU4Rec epochs", "peak GB"]
         yield ["RecBole's GRU4Rec", f"{self.unit:.1f} s", "", "", "", "", ""]
+        epoch = self.stock_epoch("GRU4Rec", debugging=False)
+        yield ["the same without anomaly detection", f"{epoch:.1f} s", f"{self.unit / epoch:.1f}×", "", "", "", ""]
         if self.command("Popular")["device"] == "cuda":
             yield [
                 "RecBole's SASRec",
@@ -109,6 +114,9 @@ class Bench:
                 f"{whole / self.unit:.2f}",
                 f"{run['GB']:.2f}",
             ]
+        every_view = self.probe("stages", model="S2GRec", train=30_000, rank=1, contrastive_batch_size=512, **self.data)
+        epoch = every_view["epoch"]
+        yield ["S2GRec with views of every history", f"{epoch:.2f} s", f"{self.unit / epoch:.1f}×", "", "", "", ""]
         alone = self.probe("node2vec", **self.data)
         yield [
             "node2vec on both graphs",
@@ -191,8 +199,8 @@ class Bench:
         yield row(
             "GRU4Rec's epoch through our loader and trainer",
             ours,
-            "RecBole's, also at batch 256",
-            self.stock_epoch("GRU4Rec", train_batch_size=256),
+            "RecBole's at batch 256, without anomaly detection",
+            self.stock_epoch("GRU4Rec", debugging=False, train_batch_size=256),
         )
         for command, asked in {
             "compare": {"models": "UserMarkov,HabitRec", "seeds": [1, 2]},

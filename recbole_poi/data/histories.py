@@ -12,6 +12,7 @@ from recbole_poi.data.ragged import spread, starts, take
 from recbole_poi.fields import PLACE, USER
 
 _ID_BITS = 24  # enough for any place, and for any check-in of a batch
+_HASH_SIZE = 65_521  # a prime
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,15 @@ class Histories:
         )
         definition = torch.arange(len(context), device=context.device)[:, None]
         context, target_context = ((each + 1) * len(definition) + definition for each in (context, target_context))
-        kind, order = ((context << _ID_BITS) + place).flatten().sort(stable=True)
+        kind = ((context << _ID_BITS) + place).flatten()
+        if len(definition) > 1:  # most contexts are no target's, and a hash table drops them before the sort
+            asked = torch.zeros(_HASH_SIZE, dtype=torch.bool, device=kind.device)
+            asked.index_fill_(0, target_context.flatten() % _HASH_SIZE, True)
+            kept = take(asked, context.flatten() % _HASH_SIZE).nonzero()[:, 0]
+            kind, order = take(kind, kept).sort(stable=True)
+            order = take(kept, order)
+        else:
+            kind, order = kind.sort(stable=True)
         context, order, first = kind >> _ID_BITS, order % size, starts(kind)
         following = torch.where(first.roll(-1), size, order.roll(-1))
         target_key, target_order = ((target_context << _ID_BITS) + self.end).flatten().sort()
@@ -147,7 +156,7 @@ class Matches:
     target: Tensor
     checkin: Tensor
     position: Tensor  # of the check-in in `order`
-    # [definitions * check-ins]
+    # [check-ins]; under several definitions, each check-in as often as it may match
     order: Tensor  # the check-ins, with those of one context and place together, oldest first
     count: Tensor  # along `order`: how many of that kind there have been, this one included
 

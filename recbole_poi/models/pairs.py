@@ -28,20 +28,26 @@ class Pairs:
         """out[pair, h] = query[h, row] · table[column]: [pairs, heads]."""
         return _Dot.apply(query, table, self)
 
+    def _bags(self, heads: int) -> tuple[Tensor, Tensor]:
+        """The columns, and where each bag starts, with a bag for each head and row."""
+        if heads == 1:
+            return self.column, self.first
+        return self.column.repeat(heads), _per_head(self.first, heads, len(self.row))
+
     def _sum(self, weight: Tensor, table: Tensor) -> Tensor:
-        heads = weight.shape[1]
-        first = (torch.arange(heads, device=weight.device)[:, None] * len(self.row) + self.first).flatten()
-        weight = weight.T.contiguous().flatten()
-        bags = F.embedding_bag(
-            self.column.repeat(heads), table.contiguous(), first, mode="sum", per_sample_weights=weight
-        )
-        return bags.view(heads, self.rows, -1)
+        column, first = self._bags(weight.shape[1])
+        flat = weight.T.contiguous().flatten()
+        bags = F.embedding_bag(column, table.contiguous(), first, mode="sum", per_sample_weights=flat)
+        return bags.view(weight.shape[1], self.rows, -1)
 
     def _dot(self, query: Tensor, table: Tensor) -> Tensor:
-        # torch offers this kernel only as the gradient of a bag's weights.
-        with torch.enable_grad():
-            weight = query.new_zeros(len(self.row), len(query), requires_grad=True)
-            return torch.autograd.grad(self._sum(weight, table.detach()), weight, query.detach().contiguous())[0]
+        # torch has this kernel only as the gradient of a bag's weights.
+        kernel, bag = (
+            torch.ops.aten._embedding_bag_per_sample_weights_backward,
+            _per_head(self.row, len(query), self.rows),
+        )
+        products = kernel(query.flatten(0, 1).contiguous(), table.contiguous(), *self._bags(len(query)), bag, 0)
+        return products.view(len(query), -1).T
 
     @cached_property
     def _by_column(self) -> tuple[Tensor, Tensor]:
@@ -55,6 +61,10 @@ class Pairs:
         first = segment_bounds(column, columns)[:-1] * heads
         table, weight = per_row.flatten(0, 1).contiguous(), take(weight, order).flatten()
         return F.embedding_bag(index.flatten(), table.detach(), first, mode="sum", per_sample_weights=weight.detach())
+
+
+def _per_head(index: Tensor, heads: int, step: int) -> Tensor:
+    return (torch.arange(heads, device=index.device)[:, None] * step + index).flatten()
 
 
 class _Sum(torch.autograd.Function):

@@ -125,7 +125,7 @@ class Recommender:
         }
         return ", ".join([f"{self.config['model']} on {self.config['dataset']}", *filter(notes.get, notes)])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _list(
         self, people: People, visible: Tensor, at: str | datetime | None, filters: Filters, masks: tuple[Tensor, Tensor]
     ) -> pd.DataFrame:

@@ -37,6 +37,7 @@ class Lists(nn.Module):
 
 class Crowd(nn.Module):
     size: Tensor  # each user's distinct train places
+    popularity: Tensor  # [2, places + 1]: ln(1 + count) of each place's visitors and check-ins, the asker's included
 
     def __init__(self, dataset: CheckinDataset) -> None:
         super().__init__()
@@ -45,6 +46,8 @@ class Crowd(nn.Module):
         user, place, count = self.visits.entries()
         self.visitors = Counts(user, place)
         self.register_buffer("size", segment_sum(torch.ones_like(count), user, self.users), persistent=False)
+        totals = [segment_sum(each, place, self.places) for each in (torch.ones_like(count), count)]
+        self.register_buffer("popularity", torch.stack(totals).log1p(), persistent=False)
         # Ties are broken by a hash, so that no user or place is favoured for its number.
         priority = count + (user * 7919 + place * 104729) % 1009 / 1009
         self.visitors_of = Lists(place, user, priority, self.places, _VISITORS_PER_PLACE)

@@ -53,12 +53,9 @@ def signals(
 
     users, row = askers.user.unique(return_inverse=True)
     which, own = crowd.own_places(users)
-    popularity = []
-    for counts in (crowd.visitors, crowd.visits):
-        by_all = F.pad(counts.by_others(torch.zeros_like(candidates), candidates), (0, 1)).log1p().repeat(len(users), 1)
-        popularity.append(
-            by_all.index_put_((which, take(column, own)), counts.by_others(take(users, which), own).log1p())
-        )
+    popularity = F.pad(crowd.popularity.index_select(1, candidates), (0, 1))[:, None].repeat(1, len(users), 1)
+    without_own = [counts.by_others(take(users, which), own) for counts in (crowd.visitors, crowd.visits)]
+    popularity[:, which, take(column, own)] = torch.stack(without_own).log1p()
     which, place, others = crowd.companions_from(askers.user, askers.here)
     companions = dense((which, place, others.log1p()))
     similar = dense(crowd.through_similar_users(askers.user, target, askers.place, long_term))
