@@ -197,7 +197,7 @@ class Bench:
             "epoch"
         ]
         yield row(
-            "GRU4Rec's epoch through our loader and trainer",
+            "GRU4Rec's epoch through our loader and trainer, at `matmul_precision=highest`",
             ours,
             "RecBole's at batch 256, without anomaly detection",
             self.stock_epoch("GRU4Rec", debugging=False, train_batch_size=256),
