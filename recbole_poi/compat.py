@@ -31,6 +31,8 @@ class POIConfig(Config):
         pairwise = getattr(model_class, "input_type", None) == InputType.PAIRWISE and "loss_type" not in values
         if not (pairwise or values.get("loss_type") == "BPR"):
             values["train_neg_sample_args"] = None
+        elif values["train_neg_sample_args"] is None:
+            raise InputError("A pairwise loss needs negatives. Leave --train_neg_sample_args at its default.")
         if not hasattr(model_class, "input_type"):
             values.setdefault("loss_type", "CE")
         # The name "ml-100k" would switch its own settings on, so it is set afterwards.

@@ -33,7 +33,7 @@ def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
         return schema.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
-        message = fault["msg"].removeprefix("Value error, ")
+        message = fault["msg"].removeprefix("Value error, ").replace("Field required", "A part is missing")
         if not fault["loc"]:
             raise InputError(message) from None
         if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:

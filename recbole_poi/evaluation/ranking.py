@@ -53,7 +53,7 @@ class RankCollector(Collector):
         found["new_rank"] = found["rank"] - among_visited(ahead[target, visited])
         found["new_candidates"] = found["candidates"] - among_visited(ranked.expand_as(scores)[target, visited])
         if self.register.need("rec.items"):
-            listed, top = scores.masked_fill(~ranked, -torch.inf), min(max(self.topk), scores.shape[1] - 1)
+            listed, top = scores.masked_fill(~ranked, -torch.inf), max(self.topk)
             found["items"] = listed.topk(top).indices
             listed[target, visited] = -torch.inf
             found["new_items"] = listed.topk(top).indices
@@ -75,6 +75,9 @@ class RankEvaluator(Evaluator):
         self.topk = sorted({1, 5, 10, *config["topk"]})
         metrics = list(dict.fromkeys(["recall", "ndcg", *config["metrics"]]))
         super().__init__(config.final_config_dict | {"metrics": metrics, "topk": self.topk})
+        for metric in self.metric_class.values():
+            if "rec.items" in metric.metric_need:  # the lists are only as long as was asked for
+                metric.topk = config["topk"]
 
     def evaluate(self, dataobject: DataStruct) -> Table:
         ranks = dataobject.get("ranks")

@@ -54,7 +54,7 @@ def compare(
     """
     asked = user_settings(config_files, settings)
     tasks = Tasks(asked, source, overwrite)
-    datasets = as_list(dataset or asked.get("dataset", DEFAULT_DATASET))
+    datasets = as_list(dataset or asked.get("dataset", "")) or [DEFAULT_DATASET]
     if source is not None and len(datasets) > 1:
         raise InputError("--source makes one data set, and --dataset names several. Convert each one first.")
     key, values = _sweep(sweep)
@@ -63,7 +63,7 @@ def compare(
         for name in datasets
         for label, row in _rows(models, variants, asked).items()
         for value, swept in ([(value, {key: value}) for value in values] if key else [(None, {})])
-        for seeded in ([{"seed": seed} for seed in dict.fromkeys(as_list(seeds))] if seeds else [{}])
+        for seeded in ([{"seed": seed} for seed in dict.fromkeys(as_list(seeds))] if seeds and as_list(seeds) else [{}])
     ]
     for unused in {*asked, *filter(None, [key])} - set().union(*(resolved for _, _, resolved in plan)):
         raise InputError(f"None of these models uses --{unused}. Remove it.")
@@ -86,7 +86,7 @@ def compare(
 def _rows(
     models: str | Sequence[str] | None, variants: PathLike | Variants | None, asked: Settings
 ) -> dict[str, Settings]:
-    if (models is None) == (variants is None):
+    if bool(models and as_list(models)) == (variants is not None):
         raise InputError("Say what to compare: give one of --models=A,B,C and --variants=FILE.yaml.")
     if variants is None:
         return {registry.find(name).name: {"model": name} for name in as_list(models)}

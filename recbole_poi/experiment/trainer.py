@@ -53,6 +53,10 @@ class POITrainer(Trainer):
             super().__init__(config, model)
         self.logger, self.dataset = logger, dataset
         self.eval_collector, self.evaluator = RankCollector(config), RankEvaluator(config)
+        if self.eval_collector.register.need("rec.items") and max(config["topk"]) >= dataset.item_num:
+            raise InputError(
+                f"--topk={max(config['topk'])}, but these metrics can list only {dataset.item_num - 1} places."
+            )
         self.progress = Progress()
         self.resumed_seconds = 0.0  # spent before this process took over
         self.best_weights: dict[str, Tensor] = {}

@@ -10,7 +10,7 @@ from recbole_poi.compat import POIConfig, numpy_aliases
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
-from recbole_poi.models import registry
+from recbole_poi.models import registry, stock
 
 
 def build_model(settings: dict[str, Any], task: Task) -> tuple[POIConfig, Any, CheckinDataset]:
@@ -24,10 +24,12 @@ def build_model(settings: dict[str, Any], task: Task) -> tuple[POIConfig, Any, C
         dataset = CheckinDataset(config, task)
         with numpy_aliases():
             return config, model.cls(config, dataset).to(config["device"]), dataset
+    except InputError:
+        raise
     except (ValueError, TypeError, KeyError, RuntimeError, AssertionError, ZeroDivisionError) as error:
         # Stock models check their settings only by failing here.
         changed = [f"--{key}={settings[key]}" for key, value in model.defaults.items() if settings[key] != value]
-        if not changed or model.name not in registry.stock.RUNNABLE:
+        if not changed or model.name not in stock.RUNNABLE:
             raise
         raise InputError(f"{model.name} cannot be built with {' '.join(changed)}: {error}") from None
 

@@ -86,7 +86,8 @@ def setting_names() -> set[str]:
 
 def _defaults(name: str) -> dict[str, Any]:
     file = Path("model", f"{name}.yaml")
-    return shipped_settings(RECBOLE_PROPERTIES / file) | shipped_settings(PROPERTIES / file)
+    settings = shipped_settings(RECBOLE_PROPERTIES / file) | shipped_settings(PROPERTIES / file)
+    return {key: value for key, value in settings.items() if key not in stock.IGNORED.get(name, ())}
 
 
 def _import_class(path: Path, name: str) -> type:

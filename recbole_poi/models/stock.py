@@ -29,6 +29,8 @@ UNSUPPORTED = {
     "GRU4RecKG": "it needs knowledge-graph files with pretrained entity vectors",
     "KSR": "it needs knowledge-graph files with pretrained entity and relation vectors",
 }
+# Settings in RecBole's files that have no effect here.
+IGNORED = {"RepeatNet": {"loss_type"}, "S3Rec": {"train_stage", "pre_model_path", "save_step"}}
 
 
 def model_class(name: str) -> type:

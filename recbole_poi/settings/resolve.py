@@ -71,10 +71,7 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True) -> Settings:
     shared = validated(RunSettings, {key: value for key, value in values.items() if key not in own})
     schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.name in registry.BUILT_IN)
     particular = validated(schema, {key: values[key] for key in own})
-    settings = {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
-    if settings.get("loss_type") == "BPR" and settings["train_neg_sample_args"] is None:
-        raise InputError("--loss_type=BPR needs negatives. Leave --train_neg_sample_args at its default.")
-    return settings
+    return {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
 
 
 def first_difference(one: Settings, other: Settings) -> str | None:

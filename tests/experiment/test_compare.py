@@ -65,6 +65,11 @@ def test_each_shipped_ablation_runs_and_changes_the_model(town, model, rows):
     assert len({entry.outcome["curve"][0]["loss"] for entry in comparison.entries}) == rows
 
 
+def test_nothing_to_compare_is_an_error():
+    with pytest.raises(InputError, match="Say what to compare"):
+        recbole_poi.compare("")
+
+
 def test_a_setting_that_no_model_uses_is_an_error(town):
     with pytest.raises(InputError, match="None of these models uses --n_layers"):
         recbole_poi.compare("Popular,GSBPL", **town, n_layers=2)

@@ -47,11 +47,12 @@ def test_a_nan_score_is_an_error():
         )
 
 
-def test_without_ties_every_ranking_metric_equals_recboles():
+@pytest.mark.parametrize("topk", [[3], [3, 20]])
+def test_without_ties_every_ranking_metric_equals_recboles(topk):
     metrics = (
         "Recall,NDCG,MRR,Hit,Precision,MAP,GAUC,ItemCoverage,AveragePopularity,ShannonEntropy,GiniIndex,TailPercentage"
     )
-    batcher, _ = tiny("Popular", metrics=metrics, topk=[3, 20])
+    batcher, _ = tiny("Popular", metrics=metrics, topk=topk)
     scores, target, config = (
         torch.randn(50, 41).index_fill(1, torch.tensor(0), -torch.inf),
         torch.randint(1, 41, (50,)),
