@@ -1,5 +1,7 @@
 """From settings and a task to a model that scores."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 from recbole.data.interaction import Interaction
@@ -22,7 +24,7 @@ def build_model(settings: dict[str, Any], task: Task) -> tuple[POIConfig, Any, C
         # A town needs as many steps as a city does.
         config["train_batch_size"] = config["train_batch_size"] or min(max(task.counts["train"] // 200, 32), 512)
         dataset = CheckinDataset(config, task)
-        with numpy_aliases():
+        with numpy_aliases(), redirect_stdout(sys.stderr):  # FEARec prints, and stdout is for results
             return config, model.cls(config, dataset).to(config["device"]), dataset
     except InputError:
         raise

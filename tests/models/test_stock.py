@@ -12,7 +12,7 @@ PROTOCOLS = ["per_user", "temporal", "trajectory", "leave_one_out"]
 
 
 @pytest.mark.parametrize("model", RUNNABLE)
-def test_trains_loads_and_recommends(model, town):
+def test_trains_loads_and_recommends(model, town, capsys):
     protocol = PROTOCOLS[RUNNABLE.index(model) % 4]
     asked = town | {"protocol": protocol, "epochs": 1, "MAX_ITEM_LIST_LENGTH": 10}
     result = recbole_poi.run(model, **asked)
@@ -20,6 +20,7 @@ def test_trains_loads_and_recommends(model, town):
     assert result["fingerprint"] == recbole_poi.run("Popular", **asked)["fingerprint"]
     assert recbole_poi.evaluate(result.folder, use_gpu=False, show_progress=False)["test"] == result["test"]
     assert recbole_poi.load(result.folder).recommend("u3", top=3)["rank"].tolist() == [1, 2, 3]
+    assert capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize("model", UNSUPPORTED)
