@@ -54,6 +54,10 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
     return markdown_table(Table("", header, [list(map(Cell, row)) for row in rows]))
 
 
+def variants_of(models: list[str]) -> dict[str, dict[str, Any]]:
+    return {name: {"model": name} | ({"epochs": 8} if name in STOCK else {}) for name in models}
+
+
 def rows_of(*comparisons: Comparison) -> list[Row]:
     for comparison in comparisons:
         for entry in comparison.failures:
@@ -104,14 +108,11 @@ class Studies:
         return recbole_poi.compare(**fixed | asked, output=self.output / folder)
 
     def _ours(self, folder: str, seeds: list[int], **asked: Any) -> list[Row]:
-        others = self._compare(folder, models=[*COUNTING, "GSBPL", "S2GRec"], **asked)
+        others = self._compare(folder, variants=variants_of([*COUNTING, "RepeatNet", "GSBPL", "S2GRec"]), **asked)
         return rows_of(others, self._compare(folder, models="HabitRec", seeds=seeds, **asked))
 
     def nyc(self) -> str:
-        variants = {
-            name: {"model": name} | ({"epochs": 8} if name in STOCK else {}) for name in COUNTING + STOCK + TRAINED
-        }
-        rows = rows_of(self._compare("nyc", variants=variants))
+        rows = rows_of(self._compare("nyc", variants=variants_of(COUNTING + STOCK + TRAINED)))
         figure = Figure(figsize=(9, 3.3), layout="constrained")
         rows.sort(key=lambda row: row.summary()["test ndcg@10"])
         colours = [
