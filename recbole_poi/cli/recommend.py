@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.options import take_options
 from recbole_poi.errors import InputError
 from recbole_poi.experiment.folder import CHECKINS, PLACES, RANKS
 from recbole_poi.serving.export import write_lists
@@ -37,7 +37,7 @@ def recommend(
         raise InputError(f"--output={output} would replace an input. Choose another name.")
     recommender = load(run_dir, model)
     logger.info("%s", recommender.label)
-    reading = {key: options.pop(key) for key in list(options) if key in Options.model_fields}
+    reading = take_options(options)
     people = recommender.people(user, history, **reading)
     if map:
         check_map(people, Path(map))

@@ -66,3 +66,8 @@ class Options(BaseModel):
         if self.bbox and self.bbox[0] > self.bbox[2]:
             raise ValueError("--bbox is SOUTH,WEST,NORTH,EAST, and its south lies north of its north.")
         return self
+
+
+def take_options(asked: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options of `convert` from `asked`, and return them."""
+    return {key: asked.pop(key) for key in list(asked) if key in Options.model_fields}

@@ -40,6 +40,7 @@ class Batcher:
     def __init__(self, config: Config, dataset: CheckinDataset, model: Any) -> None:
         self.config, self.dataset, self.model = config, dataset, model
         self.flat = getattr(model, "reads_histories", False)
+        self.timed = config["target_time"] and getattr(model, "uses_target_time", False)
         self.transform = construct_transform(config)
         self.scoring_size = max(1, min(config["eval_batch_size"], _SCORES_PER_BATCH // dataset.item_num))
 
@@ -47,8 +48,7 @@ class Batcher:
         """A batch for training, where neighbours with the same `run` share a row, or without `run` for scoring."""
         if self.flat:
             new_row = starts(queries.begin if run is None else run)
-            timed = self.config["target_time"] and self.model.uses_target_time
-            histories = Histories.gather(queries, new_row, self.model.history_cap, timed)
+            histories = Histories.gather(queries, new_row, self.model.history_cap, self.timed)
             return histories.as_interaction(queries.targets.place)
         batch = windows(queries, self.config["MAX_ITEM_LIST_LENGTH"])
         # RecBole's other transforms add random views, which only losses read.

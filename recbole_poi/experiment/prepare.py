@@ -7,7 +7,7 @@ from typing import Any
 from recbole_poi.conversion.atomic import read_city
 from recbole_poi.conversion.checkins import Sources
 from recbole_poi.conversion.locate import locate
-from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.options import Options, take_options
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.errors import validated
 from recbole_poi.settings.resolve import Settings
@@ -25,7 +25,7 @@ class Tasks:
 
     def __init__(self, asked: Settings, source: Sources | None = None, overwrite: bool = False) -> None:
         """Takes the options of `convert` out of `asked`."""
-        self.options = validated(Options, {key: asked.pop(key) for key in list(asked) if key in Options.model_fields})
+        self.options = validated(Options, take_options(asked))
         self.source, self.overwrite = source, overwrite
         self._prepared: dict[str, Task] = {}
 

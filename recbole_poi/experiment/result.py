@@ -113,7 +113,7 @@ def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any
         **describe_task(settings, task),
         "seed": settings["seed"],
         "history_cap": history_cap(model, settings),
-        "uses_target_time": settings["target_time"] and getattr(model, "uses_target_time", False),
+        "uses_target_time": trainer.loader("test").batcher.timed,
         "sampled_softmax": trainer.optimizer is not None and getattr(model, "sampled_softmax", False),
         "refit": settings["refit"],
         "device": trainer.device.type,

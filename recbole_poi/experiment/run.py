@@ -114,9 +114,9 @@ class Job:
             return result
 
     def _announce(self, folder: RunFolder) -> None:
-        name, model = self.settings["model"], self.trainer.model
+        name = self.settings["model"]
         logger.info("%s on %s (%s), in %s", name, self.settings["dataset"], self.trainer.device, folder.path)
-        if self.settings["target_time"] and not getattr(model, "uses_target_time", False):
+        if self.settings["target_time"] and not self.trainer.loader("test").batcher.timed:
             logger.warning("%s cannot use the target's time: --target_time changes none of its scores.", name)
 
     def _training_report(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,7 +36,7 @@ class Order:
     root: Path
     test: bool = True
 
-    @property
+    @cached_property
     def folder(self) -> RunFolder:
         essential = {key: value for key, value in self.settings.items() if key not in INCIDENTAL}
         code = registry.source_hash(self.settings["model"])

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from recbole_poi.conversion.checkins import Sources
-from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.options import take_options
 from recbole_poi.data.loaders import Batcher
 from recbole_poi.data.ragged import spread
 from recbole_poi.errors import InputError, validated
@@ -37,8 +37,8 @@ class Recommender:
     def __init__(self, folder: RunFolder, model: str | None, use_gpu: bool) -> None:
         self.config, self.model, dataset = folder.load_model(True, model, {"use_gpu": use_gpu})
         self.task = task = dataset.task
-        self.timed = self.config["target_time"] and getattr(self.model, "uses_target_time", False)
         self._batcher, self._offers = Batcher(self.config, dataset, self.model), Offers(task)
+        self.timed = self._batcher.timed
         self._known, self._every_checkin = known_people(task), torch.arange(len(task.log))
         self._user_index = {user: index for index, user in enumerate(self._known.ids)}
         self._popularity = torch.bincount(task.log.place, minlength=dataset.item_num).float()
@@ -69,7 +69,7 @@ class Recommender:
 
         `attrs["skipped_checkins"]` of the result counts the history's check-ins at unknown places.
         """
-        reading = {key: options.pop(key) for key in list(options) if key in Options.model_fields}
+        reading = take_options(options)
         if isinstance(users, pd.DataFrame):
             users, history = None, users
         people = self.people(users, history, **reading)
