@@ -5,7 +5,9 @@ class TestMyModel(ModelContract):
 """
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 from unittest import SkipTest
 
@@ -15,11 +17,14 @@ import torch
 from torch import Tensor
 
 from recbole_poi.conversion.atomic import City
-from recbole_poi.data.loaders import Batcher
+from recbole_poi.conversion.synthetic import synthetic_city
+from recbole_poi.data.loaders import Batcher, TrainLoader
 from recbole_poi.data.log import Queries
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.prepare import Tasks
 from recbole_poi.experiment.run import Job
+from recbole_poi.experiment.vital_signs import Sign, vital_signs
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, OFFSET, PLACE, SPLIT, TIME, USER
 from recbole_poi.models.build import build_model, score_places
 from recbole_poi.settings.resolve import Settings, resolve
@@ -67,6 +72,21 @@ def scores_of(batcher: Batcher, queries: Queries, run: Tensor | None = None) -> 
 
 def assert_same(one: Tensor, other: Tensor) -> None:
     torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-5 * float(other.abs().max()))
+
+
+@cache
+def dead_parts(model: str, **settings: Any) -> list[Sign]:
+    """Train a model, and look inside it. In a smaller town, a part that is dying does not get the steps to die."""
+    town = synthetic_city(users=40, places=100, checkins=1500)
+    with TemporaryDirectory() as scratch:
+        asked = {"model": model, "dataset": "contract", "data_path": scratch, "protocol": "per_user"}
+        resolved = resolve(asked | {"show_progress": False, "use_gpu": False} | settings)
+        job = Job(resolved, Tasks({}, town).get(resolved))
+        if job.trainer.optimizer is None:
+            raise SkipTest("it does not train")
+        job.execute(RunFolder(Path(scratch, "run")), restart=True, test=False)
+    signs = vital_signs(TrainLoader(job.trainer.config, job.trainer.dataset, job.trainer.model))
+    return [sign for sign in signs if not sign.alive]
 
 
 class ModelContract:
@@ -154,6 +174,10 @@ class ModelContract:
         result = Job(*self.prepared(tiny_city(), **self.learning | wide)).execute(RunFolder(tmp_path), restart=True)
         chance = 10 / PLACES
         assert abs(result["test"]["recall@10"] - chance) < 4 * (chance * (1 - chance) / result["counts"]["test"]) ** 0.5
+
+    def test_no_part_is_dead_after_training_with_the_default_settings(self) -> None:
+        dead = dead_parts(self.model)
+        assert not dead, "\n".join(map(str, dead))
 
     def test_cpu_and_cuda_agree(self, tmp_path: Path) -> None:
         if not torch.cuda.is_available():

@@ -76,13 +76,16 @@ class TrainLoader:
         if self.shuffle:
             run = take(torch.randperm(int(run[-1]) + 1), run)
         run, order = run.sort(stable=True)
-        for runs, index in zip(run.split(self.batch_size), order.split(self.batch_size), strict=True):
-            batch = self.batcher(self.queries[index], runs)
-            if self.negatives:
-                drawn = self.sampler.sample_by_user_ids(batch[USER].numpy(), batch[PLACE].numpy(), self.negatives)
-                batch = batch if self.batcher.flat else batch.repeat(self.negatives)
-                batch[NEGATIVES] = drawn.view(self.negatives, -1).T if self.batcher.flat else drawn
-            yield batch
+        return map(self.batch, order.split(self.batch_size), run.split(self.batch_size))
+
+    def batch(self, index: Tensor, run: Tensor) -> Interaction:
+        """The train targets at `index`, of which neighbours with the same `run` share a row."""
+        batch = self.batcher(self.queries[index], run)
+        if self.negatives:
+            drawn = self.sampler.sample_by_user_ids(batch[USER].numpy(), batch[PLACE].numpy(), self.negatives)
+            batch = batch if self.batcher.flat else batch.repeat(self.negatives)
+            batch[NEGATIVES] = drawn.view(self.negatives, -1).T if self.batcher.flat else drawn
+        return batch
 
     def _runs(self) -> Tensor:
         """Number the runs of a user's consecutive targets that share a row. Their phase is new each epoch."""

@@ -20,6 +20,7 @@ from recbole_poi.conversion.atomic import City
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
+from recbole_poi.experiment.migrations import upgrade_weights
 from recbole_poi.files import PathLike, sha256, whole_file, write_json, write_text
 from recbole_poi.logs import logging_to
 from recbole_poi.models import registry
@@ -28,7 +29,7 @@ from recbole_poi.settings.resolve import Settings, resolve
 from recbole_poi.settings.text import read_settings
 from recbole_poi.tensor_file import load_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MANIFEST = "run.json"
 SETTINGS, CHECKINS, PLACES = "settings.yaml", "checkins.parquet", "places.parquet"
@@ -180,7 +181,8 @@ class RunFolder:
         task = self.task()
         config, built, dataset = build_model(settings, task.all_train() if refit else task)
         try:
-            built.load_state_dict(load_tensors(weights)[0])
+            version = self.manifest()["format_version"]
+            built.load_state_dict(upgrade_weights(load_tensors(weights)[0], settings["model"], version))
         except RuntimeError as error:
             raise InputError(f"{weights} does not fit the model {settings['model']}: {error}") from None
         return config, built.eval(), dataset

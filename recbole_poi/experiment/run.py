@@ -100,7 +100,7 @@ class Job:
 
     def execute(self, folder: RunFolder, restart: bool, test: bool = True) -> dict[str, Any]:
         """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
-        if restart or not folder.started:
+        if restart or not folder.started or folder.manifest()["format_version"] < names.FORMAT_VERSION:
             folder.start(self.settings, self.task)
         with folder.logging():
             prepared = perf_counter()

@@ -127,7 +127,8 @@ class POITrainer(Trainer):
         # All that is random in an epoch follows from the seed and the epoch, so a resumed run goes on unchanged.
         init_seed((self.config["seed"] * 1_000_003 + epoch_idx + 1) % 2**32, self.config["reproducibility"])
         for group in self.optimizer.param_groups:
-            group["lr"] = self.learning_rate * self.config["learning_rate_decay"] ** epoch_idx
+            first_rate = group.setdefault("initial_lr", group["lr"])
+            group["lr"] = first_rate * self.config["learning_rate_decay"] ** epoch_idx
         losses = self._pass(train_data, f"Train {epoch_idx:>5}", show_progress)
         self.progress.seconds.append(perf_counter() - started)
         return tuple(losses) if len(losses) > 1 else losses[0]

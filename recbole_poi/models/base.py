@@ -37,7 +37,8 @@ class NextPlaceModel(SequentialRecommender):
         self.n_categories = min(len(dataset.task.category_ids) + 1, MAX_CATEGORIES)
         self.keep(position=dataset.task.position, category=dataset.task.category.clamp(max=MAX_CATEGORIES - 1))
         self.sampled_softmax = self.n_items - 1 > config["sampled_softmax_above"]
-        self.softmax_samples, self.weight_decay = config["softmax_samples"], config["weight_decay"]
+        self.softmax_samples = config["softmax_samples"]
+        self.learning_rate, self.weight_decay = config["learning_rate"], config["weight_decay"]
         # Only Adam has a form here that touches no more than the rows in use.
         self._sparse = self.sampled_softmax and config["learner"] == "adam" and not config["clip_grad_norm"]
 
@@ -60,6 +61,7 @@ class NextPlaceModel(SequentialRecommender):
         """Costly work before fitting, which loading a saved model does not repeat."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser. A group may have an `lr` of its own, which decays as `learning_rate` does."""
         return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
 
     def after_step(self) -> None:

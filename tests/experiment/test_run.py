@@ -166,12 +166,21 @@ def stored():
     return Path(shutil.copytree(ROOT / "tests/stored/run_v1", "moved"))
 
 
-@pytest.mark.parametrize("model", ["GSBPL", "S2GRec", "HabitRec"])
-def test_a_run_of_format_1_gives_its_figures_without_its_data_set(stored, model):
+@pytest.mark.parametrize("model", ["GSBPL", "S2GRec", "S2GRec-deep", "HabitRec"])
+def test_a_run_of_format_1_gives_its_figures_and_scores_without_its_data_set(stored, model):
     kept = json.loads((stored / model / "result.json").read_text())
     found = recbole_poi.evaluate(stored / model, use_gpu=False)
     assert all(found[table] == pytest.approx(kept[table]) for table in ("valid", "test", "test_new"))
-    assert len(recbole_poi.load(stored / model).recommend("u1", top=2)) == 2
+    ranked = recbole_poi.load(stored / model, use_gpu=False).recommend("u1", top=5, min_visitors=0)
+    scores = json.loads((stored / "scores.json").read_text())[model]
+    assert ranked.set_index("place")["score"].to_dict() == pytest.approx(scores, abs=1e-5)
+
+
+def test_an_unfinished_run_of_format_1_resumes_with_its_own_settings_and_data(stored):
+    result = recbole_poi.run(output=stored / "unfinished", resume=True)
+    assert [point["epoch"] for point in result["curve"]] == [1, 2, 3]
+    assert result["fingerprint"] == json.loads((stored / "GSBPL/result.json").read_text())["fingerprint"]
+    assert recbole_poi.load(result.folder).config["embedding_size"] == 4
 
 
 def test_atomic_files_of_format_1_give_the_stored_runs_data(stored):
@@ -196,8 +205,8 @@ def reseal(folder, **changes):
 
 
 def test_a_newer_format_is_refused(stored):
-    reseal(stored / "GSBPL", format_version=2)
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    reseal(stored / "GSBPL", format_version=99)
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         recbole_poi.load(stored / "GSBPL")
 
 

@@ -1,6 +1,15 @@
 from pathlib import Path
 
-from recbole_poi.testing import ModelContract
+import pytest
+import torch
+
+from recbole_poi.files import PROPERTIES
+from recbole_poi.models import registry
+from recbole_poi.models.gsbpl.encoder import GraphEncoder
+from recbole_poi.models.s2grec import model as s2grec
+from recbole_poi.models.s2grec.gsan import StructureBias
+from recbole_poi.settings.text import shipped_settings
+from recbole_poi.testing import ModelContract, dead_parts
 
 LARGE_CATALOGUE = {"sampled_softmax_above": 0, "softmax_samples": 16}
 
@@ -59,3 +68,24 @@ class TestGRU4Rec(ModelContract):
 
 class TestTheExampleOfTheDocs(ModelContract):
     model = f"{Path(__file__).parents[2] / 'docs/example/last_places.py'}:LastPlaces"
+
+
+@pytest.mark.parametrize("name", registry.OURS)
+def test_each_model_of_ours_is_under_contract(name):
+    assert name in {registry.find(suite.model).name for suite in ModelContract.__subclasses__()}
+
+
+def test_a_graph_encoder_that_starts_at_random_is_found_dead(monkeypatch):
+    monkeypatch.setattr(GraphEncoder, "_start_as_pass_through", lambda self: None)
+    fast = {"pass_through_rate": 1, "learning_rate_decay": 0.7, "embedding_size": 50, "n_heads": 8, "graph_stride": 32}
+    assert "ReLU 1 of online.mlp.1" in [sign.part for sign in dead_parts("GSBPL", **fast)]
+
+
+def test_a_constant_branch_and_a_loss_without_a_gradient_are_found_dead(monkeypatch):
+    monkeypatch.setattr(StructureBias, "forward", lambda self, _, paths, *rest: torch.ones(len(paths.node), 2))
+    monkeypatch.setattr(s2grec, "info_nce", lambda one, *rest: 1 + 0 * one.sum())
+    assert [sign.part for sign in dead_parts("S2GRec", epochs=1)] == ["structure", "loss term 2"]
+
+
+def test_gsbpl_is_alive_with_the_papers_settings():
+    assert dead_parts("GSBPL", **shipped_settings(PROPERTIES / "paper/GSBPL-foursquare.yaml")) == []

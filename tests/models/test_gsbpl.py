@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -9,8 +10,13 @@ from torch.func import functional_call
 from torch_geometric.nn import GATConv, Set2Set
 
 from recbole_poi.data.histories import Histories
+from recbole_poi.data.loaders import TrainLoader
+from recbole_poi.experiment.trainer import POITrainer
 from recbole_poi.models.graphs import Trajectories
+from recbole_poi.models.gsbpl import encoder
+from recbole_poi.models.gsbpl import model as gsbpl
 from recbole_poi.models.gsbpl.graph import Graphs, draw_edges, invert, mask_and_bridge
+from recbole_poi.models.gsbpl.model import bgrl_loss
 
 SIZE, HEADS = 6, 3
 
@@ -67,9 +73,9 @@ def with_pyg(encoder, x, edge_index, weight):
     return encoder.mlp(functional_call(Set2Set(2 * SIZE, 1), biases, (x, torch.zeros(len(x), dtype=torch.long))))[0]
 
 
-def plain_query(model, task, begin, end):
+def plain_query(model, task, begin, end, graph_end=None):
     log, user = task.log, task.log.user[begin]
-    history = log.place[begin:end].tolist()
+    history = log.place[begin : graph_end or end].tolist()
     nodes, edges = sorted(set(history)), plain_graph(task, user, history)
     x = torch.cat([model.user_embedding(user).expand(len(nodes), -1), model.place_embedding.weight[nodes]], 1)
     edge_index = (
@@ -112,6 +118,57 @@ def test_a_stride_of_one_trains_on_the_graphs_of_evaluation(setting):
     assert 0 < loss < 0.5 * 4
 
 
+def test_at_the_default_stride_a_run_of_targets_shares_the_graph_of_its_first(setting):
+    batcher, task, _, _ = setting
+    model, stride = batcher.model.train(), batcher.model.settings.graph_stride
+    batcher.config["shuffle"] = False
+    loader = TrainLoader(batcher.config, batcher.dataset, model)
+    histories, queries = Histories.of(next(iter(loader))), loader.queries
+    rows = histories.target_row.tolist()[:31]  # the first user's
+    first = [rows.index(row) for row in rows]
+    assert 1 < max(map(rows.count, rows)) <= stride
+    assert all(index - start <= start for index, start in enumerate(first))  # a graph lacks under half of a history
+    slow = [plain_query(model, task, 0, int(queries.end[i]), int(queries.end[start])) for i, start in enumerate(first)]
+    torch.testing.assert_close(model.encode(histories)[0][:31], torch.stack(slow), rtol=1e-4, atol=1e-4)
+
+
+def test_worked_values_of_the_bgrl_loss():
+    prediction, target = torch.tensor([[[3.0, 4], [1, 0], [0, 2]], [[4.0, 3], [0, 5], [0, -1]]])
+    assert bgrl_loss(prediction[:1], target[:1]).item() == pytest.approx(2 - 2 * 24 / 25)
+    assert bgrl_loss(prediction, target).item() == pytest.approx((0.08 + 2 + 4) / 3)
+
+
+def test_bgrl_predicts_the_inverted_view_from_the_masked_one(setting, monkeypatch):
+    batcher, _, queries, histories = setting
+    model = batcher.model.train()
+    monkeypatch.setattr(gsbpl, "mask_and_bridge", lambda graphs, share: replace(graphs, weight=graphs.weight * share))
+    monkeypatch.setattr(gsbpl, "invert", lambda graphs, share: replace(graphs, weight=-graphs.weight * share))
+    graphs, place = model.trajectory_graphs(
+        Trajectories.of(histories.place, histories.begin, histories.end), histories.user
+    )
+    embedded, settings = (model.user_embedding(histories.user), model.place_embedding(place)), model.settings
+    z = model.converter(model.online(gsbpl.mask_and_bridge(graphs, settings.edge_mask_ratio), *embedded))
+    g = model.target(gsbpl.invert(graphs, settings.edge_inversion_ratio), *embedded)
+    expected = settings.contrastive_weight * (F.normalize(z) - F.normalize(g)).square().sum(1).mean()
+    torch.testing.assert_close(model.calculate_loss(batcher(queries, torch.arange(len(queries))))[1], expected)
+
+
+def test_the_encoder_starts_as_a_mean_of_the_places(monkeypatch):
+    monkeypatch.setattr(encoder, "_NOISE", 0)
+    fresh, place = encoder.GraphEncoder(SIZE, HEADS), torch.randn(1, SIZE)
+    torch.testing.assert_close(fresh(path(0.1, 0.5, 0.3), torch.randn(1, SIZE), place.repeat(4, 1)), place)
+
+
+def test_edge_weights_reach_g_from_the_start():
+    """Nodes 0 and 1 both lead to 2, and only they have a feature."""
+    torch.manual_seed(0)
+    fresh, user, place = encoder.GraphEncoder(SIZE, HEADS), torch.zeros(1, SIZE), torch.eye(3, SIZE)
+    edges = torch.tensor([0, 1]), torch.tensor([2, 2])
+    graph = Graphs(torch.tensor([4]), torch.zeros(3, dtype=torch.long), *edges, torch.tensor([0.5, 0.05]))
+    strong, weak = fresh(graph, user, place)[0, :2]
+    assert strong > 1.6 * weak
+
+
 def edges_of(graphs):
     return {
         (int(a), int(b)): pytest.approx(float(w))
@@ -119,9 +176,11 @@ def edges_of(graphs):
     }
 
 
-def path(*weights):
+def path(*weights, checkins=None):
     nodes = torch.arange(len(weights) + 1)
-    return Graphs(1, torch.zeros_like(nodes), nodes[:-1], nodes[1:], torch.tensor(weights))
+    return Graphs(
+        torch.tensor([checkins or len(nodes)]), torch.zeros_like(nodes), nodes[:-1], nodes[1:], torch.tensor(weights)
+    )
 
 
 def test_the_papers_example_of_masking_and_bridging():
@@ -131,6 +190,11 @@ def test_the_papers_example_of_masking_and_bridging():
 
 def test_inversion_keeps_the_weight():
     assert edges_of(invert(path(0.0, 0.4, 0.0), 1 / 3)) == {(0, 1): 0, (2, 1): 0.4, (2, 3): 0}
+
+
+def test_the_count_of_edited_edges_follows_the_checkins():
+    graphs = path(*[0.3] * 10, checkins=41)
+    assert draw_edges(graphs, graphs.weight, 0.15).sum() == 6
 
 
 def test_edges_are_drawn_by_weight():
@@ -170,3 +234,14 @@ def test_the_two_l2_terms_cover_every_parameter_once():
     decay = {id(p): group["weight_decay"] for group in model.parameter_groups() for p in group["params"]}
     assert (decay[id(model.place_embedding.weight)], decay[id(model.online.gates)]) == (0.2, 0.6)
     assert len(decay) == sum(p.requires_grad for p in model.parameters())
+
+
+@pytest.mark.parametrize("learner", ["adam", "sgd"])
+def test_each_group_keeps_its_own_rate_as_the_rates_decay(learner, tmp_path):
+    rates = {"learning_rate": 0.02, "learning_rate_decay": 0.5, "pass_through_rate": 0.1}
+    batcher, _ = tiny("GSBPL", embedding_size=SIZE, epochs=3, learner=learner, show_progress=False, **rates)
+    trainer, model = POITrainer(batcher.config, batcher.model, batcher.dataset), batcher.model
+    trainer.train(tmp_path / "checkpoint.npz", tmp_path)
+    rate = {id(p): group["lr"] for group in trainer.optimizer.param_groups for p in group["params"]}
+    found = [rate[id(p)] for p in (model.place_embedding.weight, model.output.weight, model.online.gates)]
+    assert found == pytest.approx([0.005, 0.0005, 0.0005])

@@ -7,6 +7,7 @@ from helpers import assert_same_with_gradients, histories_of, tiny
 
 import recbole_poi
 from recbole_poi.conversion.synthetic import synthetic_city
+from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
 from recbole_poi.models.distance import distance_km
 from recbole_poi.models.habitrec import habits
@@ -78,6 +79,24 @@ def test_habit_features_are_sums_of_kernels_over_earlier_visits():
     torch.testing.assert_close(
         known.features[: 2 * sums.shape[1]].T, torch.cat([sums.log1p(), shares.sqrt()], 1), atol=1e-4, rtol=1e-4
     )
+
+
+def test_worked_values_of_the_tendencies():
+    """The check-ins a, a, b, a, c, b, of which the second and the fifth follow within the hour."""
+    time = 3600 * torch.tensor([0, 0.5, 3, 6, 6.2, 9], dtype=torch.float64)
+    zero, place = torch.zeros(6, dtype=torch.long), torch.tensor([1, 1, 2, 1, 3, 2])
+    histories = Histories(zero[:1] + 1, zero, place, time, time, zero[:2], zero[:2], torch.tensor([3, 6]))
+    model = tiny("HabitRec")[0].model
+    found = model.habits(histories, model.category, model.cell).tendencies
+
+    def exploring(ages_of_first_visits, checkins):
+        decays = (0.99, 0.95, 0.8)
+        return [sum(d**age for age in ages_of_first_visits) / sum(d**age for age in range(checkins)) for d in decays]
+
+    # At the place of one, two and three check-ins before, and in a hurry: the root of the count over the length + 2.
+    after_three = [*exploring([2, 0], 3), (1 / 5) ** 0.5, 0, 0, (1 / 5) ** 0.5]
+    after_six = [*exploring([5, 3, 1], 6), (1 / 8) ** 0.5, (1 / 8) ** 0.5, (2 / 8) ** 0.5, (2 / 8) ** 0.5]
+    torch.testing.assert_close(found, torch.tensor([after_three, after_six]))
 
 
 def test_new_place_signals_against_dense_tables():

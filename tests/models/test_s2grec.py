@@ -36,7 +36,11 @@ def plain_representation(model, task, user, history):
         return model.place_embedding.weight[place] + model.encodings[codes].sum(0)
 
     def bias(one, other):
-        if 0 in (one, other):
+        of_place, of_master = from_place(one or history[-1], other).chunk(2)
+        return of_place if one else of_master
+
+    def from_place(one, other):
+        if other == 0:
             return structure.by_hops[-1]
         paths = {one: [one]}
         for _ in range(limit):
@@ -128,8 +132,8 @@ def test_a_view_is_a_valid_trajectory(operator, rate):
     assert not torch.equal(view.place, original.place)
     for index in range(20):
         before, after = (each.place[each.owner == index].tolist() for each in (original, view))
-        assert after[-1] == before[-1]
         if operator == DROP:
+            assert after[-1] == before[-1] if rate == 1 else after
             assert after == [place for place in before if place in after]
         elif operator == INSERT:
             assert [place for place in after if place < 10] == before
@@ -137,6 +141,36 @@ def test_a_view_is_a_valid_trajectory(operator, rate):
         else:
             assert [place % 10 for place in after] == before
             assert len(set(after)) == len(set(before))
+
+
+def test_views_can_lose_the_latest_place():
+    original = Trajectories.of(torch.arange(1, 11).repeat(500), torch.arange(0, 5000, 10), torch.arange(10, 5001, 10))
+    view = augment(original, torch.arange(11)[:, None], torch.full((500,), DROP), torch.full((3,), 0.3))
+    assert (view.place == 10).sum() / 500 == pytest.approx(0.7, abs=0.06)
+
+
+def test_worked_values_of_info_nce():
+    one, other = torch.tensor([[[2.0, 0], [0, 3], [1, 0]], [[3.0, 4], [0, 1], [-1, 0]]])
+    # The cosines are 0.6, 0, -1 for rows 0 and 2, and 0.8, 1, 0 for row 1. Rows 0 and 2 are one user's.
+    expected = [
+        -math.log(math.exp(1.2) / (math.exp(1.2) + 1)),
+        -math.log(math.exp(2) / (math.exp(1.6) + math.exp(2) + 1)),
+        -math.log(math.exp(-2) / (1 + math.exp(-2))),
+    ]
+    assert s2grec.info_nce(one, other, torch.tensor([7, 8, 7]), 0.5).item() == pytest.approx(sum(expected) / 3)
+
+
+def test_the_contrastive_task_depends_on_the_augmentations_and_not_on_dropout():
+    def loss(rate, dropout):
+        rates = dict.fromkeys(["node_dropout_prob", "node_insertion_prob", "node_substitution_prob"], rate)
+        batcher, task = tiny("S2GRec", embedding_size=32, dropout_prob=dropout, **rates)
+        batcher.model.place_embedding.weight.data *= 20
+        batcher.model.correlated.random_(1, 41)
+        batch = batcher(task.queries("test")[torch.arange(0, 96, 4)], torch.arange(24))
+        return batcher.model.train().calculate_loss(batch)[1].item()
+
+    assert loss(0, dropout=0.5) == loss(0, dropout=0)
+    assert loss(0.9, dropout=0) > 1.2 * loss(0, dropout=0)
 
 
 def test_views_do_not_depend_on_the_target():

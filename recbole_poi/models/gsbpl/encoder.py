@@ -11,6 +11,10 @@ from recbole_poi.models.gsbpl.graph import Graphs
 from recbole_poi.models.pairs import Pairs
 
 _NODE_STEP, _GRAPH_STEP = 128, 16
+_NOISE = 0.1  # what a pass-through start keeps of the random weights
+# An edge's weight, at most 1/2, acts only as this factor times it in a softmax over a node's few incoming edges, and
+# training hardly moves the factor. Near 1 it would leave every attention almost uniform.
+_EDGE_FACTOR = 8.0
 
 
 class GraphAttention(nn.Module):
@@ -20,7 +24,7 @@ class GraphAttention(nn.Module):
         super().__init__()
         self.projection = nn.Parameter(torch.randn(heads, inputs, outputs) / inputs**0.5)
         self.ends = nn.Parameter(torch.randn(heads, outputs, 2) / outputs**0.5)  # W_a for the source and the sink
-        self.edge = nn.Parameter(torch.ones(heads))
+        self.edge = nn.Parameter(torch.full((heads,), _EDGE_FACTOR))
 
     def folded(self, vectors: Tensor) -> Tensor:
         """What reads `vectors` [heads, outputs, k] off a projected node without projecting it: [inputs, k * heads]."""
@@ -41,13 +45,38 @@ class GraphEncoder(nn.Module):
         # An LSTM's one step from zero input and state (Eq. 10) uses only these biases: input, cell and output gate.
         self.gates = nn.Parameter(torch.randn(3, 2 * size) * 0.1)
         self.mlp = nn.Sequential(nn.Linear(4 * size, 2 * size), nn.ReLU(), nn.Linear(2 * size, size))
+        self._start_as_pass_through()
+
+    @torch.no_grad()
+    def _start_as_pass_through(self) -> None:
+        """Let g begin as the attention-weighted mean of the graph's place embeddings p.
+
+        From a random start g is noise, and the quickest way to lower the loss is to silence the MLP's ReLUs for good.
+        A ReLU passes p as its two halves p⁺ and p⁻, since p⁺ - p⁻ = p.
+        """
+        size, into_mlp, out_of_mlp = self.size, self.mlp[0], self.mlp[2]
+        halves = torch.cat([torch.eye(size), -torch.eye(size)], 1)  # p to [p, -p]; its transpose joins p⁺ and p⁻
+        for weight in (self.first.projection, self.second.projection, into_mlp.weight, out_of_mlp.weight):
+            weight.mul_(_NOISE)
+        self.first.projection[:, size:] += halves  # from the place's half of x
+        for head, projection in enumerate(self.second.projection):
+            projection.chunk(self.heads)[head][:, :size] += halves.T  # from that head's own outputs
+        on_q, on_readout = into_mlp.weight.chunk(2, 1)
+        on_readout[:, :size] += halves.T
+        out_of_mlp.weight += halves
+        for weight in (on_q, into_mlp.bias, out_of_mlp.bias):
+            weight.zero_()
 
     def forward(self, graphs: Graphs, user: Tensor, place: Tensor) -> Tensor:
         """g for each graph, from the embeddings `user` [graphs, size] and `place` [nodes, size]."""
         # oneDNN compiles a kernel for each shape that it meets, so spare graphs and nodes round the shapes up.
         count, spare_nodes = graphs.count, -len(place) % _NODE_STEP if self.training else 0
         spare = _GRAPH_STEP - count % _GRAPH_STEP if self.training else 0
-        graphs = replace(graphs, count=count + spare, graph=F.pad(graphs.graph, (0, spare_nodes), value=count))
+        graphs = replace(
+            graphs,
+            checkins=F.pad(graphs.checkins, (0, spare)),
+            graph=F.pad(graphs.graph, (0, spare_nodes), value=count),
+        )
         user, place = F.pad(user, (0, 0, 0, spare)), F.pad(place, (0, 0, 0, spare_nodes))
         nodes, heads = len(place), self.heads
         node = torch.arange(nodes, device=place.device)

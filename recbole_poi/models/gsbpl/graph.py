@@ -5,24 +5,28 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from recbole_poi.data.ragged import look_up, rank_within, segment_bounds, segment_max, segment_sum, starts, take
+from recbole_poi.data.ragged import look_up, rank_within, segment_bounds, segment_max, starts, take
 
 
 @dataclass(frozen=True)
 class Graphs:
     """Nodes are ordered by graph, and edges by sink and source. There are no self-loops."""
 
-    count: int
+    checkins: Tensor  # [graphs]: N, the length of each history
     graph: Tensor  # [nodes]
     source: Tensor  # [edges]
     sink: Tensor  # [edges]
     weight: Tensor  # [edges]
 
+    @property
+    def count(self) -> int:
+        return len(self.checkins)
+
     def beside(self, other: "Graphs") -> "Graphs":
         """Both batches as one."""
         nodes = len(self.graph)
         return Graphs(
-            self.count + other.count,
+            torch.cat([self.checkins, other.checkins]),
             torch.cat([self.graph, other.graph + self.count]),
             torch.cat([self.source, other.source + nodes]),
             torch.cat([self.sink, other.sink + nodes]),
@@ -46,9 +50,9 @@ def incoming_min_max(value: Tensor, sink: Tensor, nodes: int, floor: float) -> T
 
 
 def draw_edges(graphs: Graphs, weight: Tensor, share: float) -> Tensor:
-    """Whether each edge is among the `share` of its graph's edges drawn by `weight`, without replacement."""
+    """Whether each edge is among the `share`·(N - 1) of its graph that are drawn by `weight`, without replacement."""
     graph = take(graphs.graph, graphs.sink)
-    wanted = (share * segment_sum(torch.ones_like(weight), graph, graphs.count)).round()
+    wanted = (share * (graphs.checkins - 1)).round()
     arrival = -torch.rand_like(weight).log() / weight.clamp(min=1e-12)  # an exponential race
     return rank_within(arrival, graph, graphs.count) < take(wanted, graph)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.ragged import spread, take
+from recbole_poi.data.ragged import segment_bounds, spread, take
 from recbole_poi.models.base import DotProductModel, DotProductSettings
 from recbole_poi.models.distance import distance_km
 from recbole_poi.models.graphs import Trajectories
@@ -46,6 +46,7 @@ class GSBPL(DotProductModel):
         short_term_days: Positive
         supervised_l2: Weight
         self_supervised_l2: Weight
+        pass_through_rate: Positive
         graph_stride: PositiveInt
         use_graph: bool
         use_short_term: bool
@@ -75,19 +76,32 @@ class GSBPL(DotProductModel):
         if settings.use_short_term:
             self.hour_embedding = nn.Parameter(torch.zeros(24, size))
             self.short_term = ShortTermAttention(size, 2 + settings.use_short_term_popularity)
-            nn.init.eye_(self.output.weight[:, -size:])  # it starts out recommending the week's places
+        with torch.no_grad():  # it starts out recommending the places of the graph and of the week
+            self.output.weight.copy_(torch.eye(size).repeat(1, self.output.in_features // size))
 
     def stride(self, targets: Tensor) -> Tensor:
         return torch.full_like(targets, self.settings.graph_stride)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """Eq. 21's two L2 terms: λ‖w‖² has the gradient that Adam's `weight_decay` of 2λ adds."""
-        groups: dict[bool, list[nn.Parameter]] = {False: [], True: []}
+        """Eq. 21's two L2 terms: λ‖w‖² has the gradient that Adam's `weight_decay` of 2λ adds.
+
+        What starts as a pass-through learns more slowly, or the first steps would wipe that start out.
+        """
+        encoder, projections, rest = [], [], []
         for name, parameter in self.named_parameters():
-            if parameter.requires_grad:
-                groups[name.startswith(("online.", "converter."))].append(parameter)
-        l2 = {False: self.settings.supervised_l2, True: self.settings.self_supervised_l2}
-        return [{"params": group, "weight_decay": self.weight_decay + 2 * l2[key]} for key, group in groups.items()]
+            if name.startswith(("online.", "converter.")):
+                encoder.append(parameter)
+            elif name in ("output.weight", "short_term.value"):
+                projections.append(parameter)
+            elif parameter.requires_grad:
+                rest.append(parameter)
+        slow = self.learning_rate * self.settings.pass_through_rate
+        supervised = self.weight_decay + 2 * self.settings.supervised_l2
+        return [
+            {"params": rest, "weight_decay": supervised},
+            {"params": projections, "lr": slow, "weight_decay": supervised},
+            {"params": encoder, "lr": slow, "weight_decay": self.weight_decay + 2 * self.settings.self_supervised_l2},
+        ]
 
     @torch.no_grad()
     def after_step(self) -> None:
@@ -116,7 +130,8 @@ class GSBPL(DotProductModel):
         popularity = incoming_min_max(moves, sink, len(place), self.settings.popularity_floor)
         nearness = incoming_min_max(-km, sink, len(place), self.settings.distance_floor)
         weight = torch.lerp(nearness, popularity, self.settings.popularity_share) / 2
-        return Graphs(trajectories.count, graph, source, sink, weight), place
+        checkins = segment_bounds(trajectories.owner, trajectories.count).diff()
+        return Graphs(checkins, graph, source, sink, weight), place
 
     def _relate(self, user: Tensor, origin: Tensor, destination: Tensor) -> tuple[Tensor, Tensor]:
         """rˢ and rᵖ: the distance, and the log of other users' moves."""
@@ -146,8 +161,8 @@ class GSBPL(DotProductModel):
         original, masked = self.online(both, user.repeat(2, 1), place.repeat(2, 1)).chunk(2)
         with torch.no_grad():
             inverted = self.target(invert(graphs, self.settings.edge_inversion_ratio), user, place)
-        loss = 2 - 2 * F.cosine_similarity(self.converter(take(masked, row)), take(inverted, row))
-        return take(original, row), self.settings.contrastive_weight * loss.mean()
+        loss = bgrl_loss(self.converter(take(masked, row)), take(inverted, row))
+        return take(original, row), self.settings.contrastive_weight * loss
 
     def _short_term(self, histories: Histories) -> Tensor:
         span = 86400 * self.settings.short_term_days
@@ -167,3 +182,8 @@ class GSBPL(DotProductModel):
         relation += [(km / _FAR_KM).clamp(max=1), *([moves] if self.settings.use_short_term_popularity else [])]
         pairs = Pairs(target, column, len(histories))
         return self.short_term(embedded, pairs, torch.searchsorted(used, histories.latest), torch.stack(relation, 1))
+
+
+def bgrl_loss(prediction: Tensor, target: Tensor) -> Tensor:
+    """Eq. 16: the mean of 2 - 2·cos(ẑ¹, ĝ²). Shapes: [targets, size]."""
+    return (2 - 2 * F.cosine_similarity(prediction, target)).mean()

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from recbole_poi.data.ragged import segment_bounds, segment_max, spread, take
+from recbole_poi.data.ragged import segment_bounds, segment_max, segment_sum, spread, take
 from recbole_poi.models.graphs import Trajectories
 
 DROP, INSERT, SUBSTITUTE = range(3)
 
 
 def augment(trajectories: Trajectories, correlated: Tensor, operator: Tensor, rates: Tensor) -> Trajectories:
-    """A view of each trajectory, in which its operator hits each node but the latest at that operator's rate.
+    """A view of each trajectory, in which its operator hits each node at that operator's rate.
 
-    Dropping a node joins its neighbours. Insertion puts a correlated place before the node's latest visit.
-    Substitution replaces all its visits by one correlated place.
+    Dropping a node joins its neighbours, and spares the latest node if no other would be left. Insertion puts a
+    correlated place before the node's latest visit. Substitution replaces all its visits by one correlated place.
 
     Shapes:
         correlated: [places + 1, k]
@@ -23,7 +23,9 @@ def augment(trajectories: Trajectories, correlated: Tensor, operator: Tensor, ra
     owner, place, device = trajectories.owner, trajectories.place, operator.device
     graph, node_place, node = trajectories.nodes(len(correlated))
     latest = take(node, segment_bounds(owner, trajectories.count)[1:] - 1)
-    hit = (torch.rand(len(graph), device=device) < take(rates, take(operator, graph))).index_fill_(0, latest, False)
+    hit = torch.rand(len(graph), device=device) < take(rates, take(operator, graph))
+    emptied = (operator == DROP) & (segment_sum((~hit).long(), graph, trajectories.count) == 0)
+    hit = hit.scatter(0, latest, take(hit, latest) & ~emptied)
     partner = take(correlated[node_place, torch.randint(correlated.shape[1], graph.shape, device=device)], node)
     edit = torch.where(take(hit, node), take(operator, owner), -1)
     index = torch.arange(len(place), device=device)

@@ -30,20 +30,34 @@ class NodeVectors:
         return vectors + F.embedding_bag(take(self.codes, nodes), self.code_table, mode="sum")
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a layer attends over: each query node paired with every node of its graph, ordered by query."""
+
+    queries: Tensor  # nodes
+    query: Tensor  # [pairs]: position in `queries`
+    node: Tensor  # [pairs]
+    bias: Tensor  # [pairs, heads]
+
+
 class StructureBias(nn.Module):
-    """The sequential, geography and category encodings, as a bias of each pair's attention. Layers share it."""
+    """The sequential, geography and category encodings, as a bias of each pair's attention. Layers share it.
+
+    The master has no place and no paths, so it measures from the latest place. Each table has a column for each head
+    of a place's attention, and then one for each head of the master's.
+    """
 
     def __init__(self, heads: int, max_hops: int, categories: int) -> None:
         super().__init__()
         self.max_hops, self.categories = max_hops, categories
-        self.by_hops = nn.Parameter(torch.zeros(max_hops + 3, heads))  # the last two: far, and with the master
-        self.by_distance = nn.Parameter(torch.zeros(DISTANCE_BINS, heads))
-        self.by_categories = nn.Parameter(torch.zeros(categories**2, heads)) if categories else None
+        self.by_hops = nn.Parameter(torch.zeros(max_hops + 3, 2 * heads))  # the last two: far, and to the master
+        self.by_distance = nn.Parameter(torch.zeros(DISTANCE_BINS, 2 * heads))
+        self.by_categories = nn.Parameter(torch.zeros(categories**2, 2 * heads)) if categories else None
 
     def forward(self, graphs: LocalGraphs, paths: Paths, position: Tensor, category: Tensor) -> Tensor:
-        """[pairs, heads]"""
-        here, there = take(take(graphs.place, paths.queries), paths.query), take(graphs.place, paths.node)
-        real = ((here > 0) & (there > 0)).nonzero()[:, 0]
+        """[pairs, 2 * heads], for paths that start at places."""
+        here, there = take(take(graphs.place, paths.origins), paths.query), take(graphs.place, paths.node)
+        real = (there > 0).nonzero()[:, 0]
         hops = take(paths.hops, real)
         bin = torch.log2(1 + 10 * distance_km(position, take(here, real), take(there, real))).clamp(
             max=DISTANCE_BINS - 1
@@ -72,19 +86,19 @@ class GSANLayer(nn.Module):
         self.feed_forward = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
         self.attention_norm, self.output_norm = nn.LayerNorm(size), nn.LayerNorm(size)
 
-    def forward(self, nodes: NodeVectors, paths: Paths, bias: Tensor | float) -> Tensor:
+    def forward(self, nodes: NodeVectors, scope: Scope) -> Tensor:
         """The new vectors of the query nodes, [queries, size]."""
-        own = nodes.at(paths.queries)
+        own = nodes.at(scope.queries)
         heads, count = len(self.query), len(own)
-        pairs = Pairs(paths.query, take(nodes.index, paths.node), count)
+        pairs = Pairs(scope.query, take(nodes.index, scope.node), count)
         # q·(W_K x) = (W_Kᵀ q)·x, and W_V applies after the sum: no matrix meets a key or a value.
         folded = own @ (self.query @ self.key.mT / self.key.shape[2] ** 0.5)
-        logits = pairs.dot(folded, nodes.table) + bias
+        logits = pairs.dot(folded, nodes.table) + scope.bias
         if nodes.code_table is not None and nodes.codes is not None:
-            slot = (paths.query * len(nodes.code_table) + per_element(nodes.codes, paths.node).T).flatten()
+            slot = (scope.query * len(nodes.code_table) + per_element(nodes.codes, scope.node).T).flatten()
             by_code = (folded @ nodes.code_table.T).flatten(1).gather(1, slot.expand(heads, -1))
             logits = logits + by_code.view(heads, -1, len(logits)).sum(1).T
-        attention = segment_softmax(logits, paths.query, count)
+        attention = segment_softmax(logits, scope.query, count)
         mixed = pairs.sum(attention, nodes.table)
         if nodes.code_table is not None and nodes.codes is not None:
             weights = attention.T.repeat(1, nodes.codes.shape[1])

@@ -45,32 +45,31 @@ class LocalGraphs:
 
 @dataclass(frozen=True)
 class Paths:
-    """Each query node paired with every node of its graph. All fields but `queries` are [pairs], ordered by query."""
+    """Each origin paired with every node of its graph. All fields but `origins` are [pairs], ordered by origin."""
 
-    queries: Tensor  # nodes
-    query: Tensor  # position in `queries`
+    origins: Tensor  # nodes, none of them a master
+    query: Tensor  # position in `origins`
     node: Tensor
-    hops: Tensor  # `max_hops + 1` if farther or from a master
-    parent: Tensor  # the pair one step nearer to the query; itself where there is no such step
+    hops: Tensor  # `max_hops + 1` if farther, or to a master
+    parent: Tensor  # the pair one step nearer to the origin; itself where there is no such step
 
     @classmethod
-    def of(cls, graphs: LocalGraphs, queries: Tensor, max_hops: int) -> "Paths":
-        """Breadth-first search from all queries at once. Of equal paths, the one through more recent places wins."""
-        graph = take(graphs.graph, queries)
+    def of(cls, graphs: LocalGraphs, origins: Tensor, max_hops: int) -> "Paths":
+        """Breadth-first search from all origins at once. Of equal paths, the one through more recent places wins."""
+        graph = take(graphs.graph, origins)
         begin, end = take(graphs.bounds, graph), take(graphs.bounds, graph + 1)
         query, node = spread(begin, end)
         shift = (end - begin).cumsum(0) - end  # a node's pair is node + shift
         pair = torch.arange(len(node), device=node.device)
         edge_bounds = torch.searchsorted(graphs.sink, graphs.bounds)
-        first_edge = take(edge_bounds, graph)
-        owner, edge = spread(first_edge, torch.where(queries == begin, first_edge, take(edge_bounds, graph + 1)))
+        owner, edge = spread(take(edge_bounds, graph), take(edge_bounds, graph + 1))
         source, sink = (take(side, edge) + take(shift, owner) for side in (graphs.source, graphs.sink))
 
-        frontier = torch.zeros_like(node, dtype=torch.bool).index_fill_(0, queries + shift, True)
+        frontier = torch.zeros_like(node, dtype=torch.bool).index_fill_(0, origins + shift, True)
         hops, parent = ~frontier * (max_hops + 1), pair
         claim = ((2**20 - take(graphs.age, node)) << 32) + pair
         for hop in range(1, max_hops + 1):
             best = torch.zeros_like(claim).scatter_reduce_(0, sink, take(claim * frontier, source), "amax")
             frontier = (best > 0) & (hops > max_hops)
             hops, parent = hops.masked_fill(frontier, hop), torch.where(frontier, best & (2**32 - 1), parent)
-        return cls(queries, query, node, hops, parent)
+        return cls(origins, query, node, hops, parent)

@@ -22,7 +22,7 @@ from recbole_poi.models.base import DotProductModel, DotProductSettings
 from recbole_poi.models.graphs import Trajectories
 from recbole_poi.models.s2grec.augment import augment
 from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
-from recbole_poi.models.s2grec.gsan import GSANLayer, NodeVectors, StructureBias
+from recbole_poi.models.s2grec.gsan import GSANLayer, NodeVectors, Scope, StructureBias
 from recbole_poi.models.s2grec.local_graph import LocalGraphs, Paths
 from recbole_poi.models.s2grec.node2vec import most_correlated, node2vec
 from recbole_poi.settings.schema import Positive, Rate, Share, Weight
@@ -132,7 +132,7 @@ class S2GRec(DotProductModel):
     def encode(self, histories: Histories) -> tuple[Tensor, Tensor | None]:
         trajectories = Trajectories.of(histories.place, histories.begin, histories.end)
         if not (self.training and self.settings.contrastive_weight):
-            return self.represent(trajectories, histories.user), None
+            return self._query(*self.represent(trajectories, histories.user)), None
         # The first rows of a shuffled batch are a random sample of it.
         size, count = min(self.settings.contrastive_batch_size, len(histories)), len(histories)
         begin, end, user = (column[:size].repeat(2) for column in (histories.begin, histories.end, histories.user))
@@ -143,12 +143,17 @@ class S2GRec(DotProductModel):
             torch.cat([trajectories.place, views.place]),
             count + views.count,
         )
-        query, one, other = self.represent(everything, torch.cat([histories.user, user])).split([count, size, size])
-        loss = info_nce(one, other, user[:size], self.settings.contrastive_temperature)
-        return query, self.settings.contrastive_weight * loss
+        master, latest = self.represent(everything, torch.cat([histories.user, user]))
+        # Views are compared by their masters, which sum up the whole graph. With the latest node, that one place
+        # would tell which views belong together.
+        loss = info_nce(*master[count:].chunk(2), user[:size], self.settings.contrastive_temperature)
+        return self._query(master[:count], latest[:count]), self.settings.contrastive_weight * loss
 
-    def represent(self, trajectories: Trajectories, user: Tensor) -> Tensor:
-        """A projection of each graph's master node and latest node, [trajectories, size]."""
+    def _query(self, master: Tensor, latest: Tensor) -> Tensor:
+        return self.dropout(self.readout(torch.cat([master, latest], 1)))
+
+    def represent(self, trajectories: Trajectories, user: Tensor) -> tuple[Tensor, ...]:
+        """The last layer's vectors of each graph's master node and of its latest node, [trajectories, size] each."""
         encoded = self.settings.use_graph_encodings
         graphs = LocalGraphs.of(trajectories, self.n_items, merge_visits=encoded)
         counts = [graphs.age]
@@ -159,18 +164,33 @@ class S2GRec(DotProductModel):
         places, index = graphs.place.unique(return_inverse=True)
         nodes = NodeVectors(self.place_embedding(places), index, self.encodings, codes)
 
-        def from_nodes(queries: Tensor) -> tuple[Paths, Tensor | float]:
-            paths = Paths.of(graphs, queries, self.settings.max_hops if encoded else 0)
-            return paths, self.structure(graphs, paths, self.position, self.category) if encoded else 0.0
-
         *inner, last = self.layers
         if inner:
-            every = torch.arange(len(index), device=index.device)
-            all_pairs = from_nodes(every)
+            scope = self._from_every_node(graphs)
             for layer in inner:
-                nodes = NodeVectors(layer(nodes, *all_pairs), every)
-        ends = last(nodes, *from_nodes(torch.stack([graphs.bounds[:-1], graphs.latest], 1).flatten()))
-        return self.dropout(self.readout(ends.view(trajectories.count, -1)))
+                nodes = NodeVectors(layer(nodes, scope), scope.queries)
+        return last(nodes, self._from_master_and_latest(graphs)).chunk(2)
+
+    def _from_every_node(self, graphs: LocalGraphs) -> Scope:
+        every, is_master = torch.arange(len(graphs.place), device=graphs.place.device), graphs.place == 0
+        paths, of_place, of_master = self._biases(graphs, take(graphs.latest, graphs.graph).where(is_master, every))
+        return Scope(every, paths.query, paths.node, of_master.where(take(is_master, paths.query)[:, None], of_place))
+
+    def _from_master_and_latest(self, graphs: LocalGraphs) -> Scope:
+        paths, of_place, of_master = self._biases(graphs, graphs.latest)
+        queries = torch.cat([graphs.bounds[:-1], graphs.latest])
+        query = torch.cat([paths.query, paths.query + len(graphs.latest)])
+        return Scope(queries, query, paths.node.repeat(2), torch.cat([of_master, of_place]))
+
+    def _biases(self, graphs: LocalGraphs, origins: Tensor) -> tuple[Paths, Tensor, Tensor]:
+        """The paths from `origins`, and their bias for a place's attention and for the master's."""
+        if not self.settings.use_graph_encodings:
+            paths = Paths.of(graphs, origins, max_hops=0)
+            none = self.position.new_zeros(len(paths.node), 1)
+            return paths, none, none
+        paths = Paths.of(graphs, origins, self.settings.max_hops)
+        of_place, of_master = self.structure(graphs, paths, self.position, self.category).chunk(2, 1)
+        return paths, of_place, of_master
 
 
 def info_nce(one: Tensor, other: Tensor, user: Tensor, temperature: float) -> Tensor:

@@ -1,0 +1,45 @@
+"""Trains our models with their default settings, and shows the weakest part of each. Exits with 1 if one is dead.
+
+python -m benchmarks.vital_signs --dataset=nyc
+python -m benchmarks.vital_signs GSBPL --dataset=nyc --config_files=properties/paper/GSBPL-foursquare.yaml
+"""
+
+import argparse
+import sys
+from operator import attrgetter
+from tempfile import TemporaryDirectory
+
+import recbole_poi
+from recbole_poi.data.loaders import TrainLoader
+from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.vital_signs import LEAST, Sign, vital_signs
+
+
+def signs_of(folder: RunFolder) -> list[Sign]:
+    config, model, dataset = folder.load_model(False, None, {})
+    return vital_signs(TrainLoader(config, dataset, model))
+
+
+def weakest(signs: list[Sign]) -> list[str]:
+    """For each measure, the lowest value and its part."""
+    lowest = (min((sign for sign in signs if sign.measure == name), key=attrgetter("value")) for name in LEAST)
+    return [f"{sign.value:.2g} ({sign.part})" for sign in lowest]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="*", default=["GSBPL", "S2GRec", "HabitRec"])
+    parser.add_argument("--dataset", default="demo")
+    parser.add_argument("--data_path", default="dataset_atomic")
+    parser.add_argument("--config_files")
+    asked, dead = vars(parser.parse_args()), []
+    for model in asked.pop("models"):
+        with TemporaryDirectory() as scratch:
+            signs = signs_of(RunFolder(recbole_poi.run(model, **asked, output=scratch).folder))
+        print(model, *map("  {}: {}".format, LEAST, weakest(signs)), sep="\n", flush=True)
+        dead += [f"{model}, {sign}" for sign in signs if not sign.alive]
+    sys.exit("\n".join(dead) or None)
+
+
+if __name__ == "__main__":
+    main()

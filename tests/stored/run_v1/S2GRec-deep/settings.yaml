@@ -1,0 +1,74 @@
+model: S2GRec
+dataset: village
+data_path: atomic_v1
+protocol: null
+history_scope: all
+target_time: false
+user_inter_num_interval: null
+item_inter_num_interval: null
+benchmark_filename: null
+eval_args:
+  split: null
+  group_by: user
+  order: TO
+  mode:
+    valid: full
+    test: full
+seed: 2020
+reproducibility: true
+use_gpu: true
+gpu_id: '0'
+show_progress: false
+refit: false
+MAX_ITEM_LIST_LENGTH: 100
+epochs: 2
+train_batch_size: null
+shuffle: true
+matmul_precision: medium
+learner: adam
+learning_rate: 0.05
+learning_rate_decay: 0.6
+weight_decay: 2.0e-05
+clip_grad_norm: null
+train_neg_sample_args:
+  distribution: uniform
+  sample_num: 1
+  alpha: 1.0
+  dynamic: false
+  candidate_num: 0
+sampled_softmax_above: 10000
+softmax_samples: 1024
+eval_step: 1
+stopping_step: 2
+eval_batch_size: 512
+metrics:
+- recall
+- ndcg
+topk:
+- 5
+- 10
+valid_metric: ndcg@10
+tail_ratio: 0.1
+loss_type: CE
+embedding_size: 4
+n_layers: 2
+n_heads: 2
+initializer_range: 0.05
+dropout_prob: 0.3
+max_hops: 3
+contrastive_weight: 0.1
+contrastive_temperature: 0.2
+contrastive_batch_size: 64
+node_dropout_prob: 0.3
+node_insertion_prob: 0.2
+node_substitution_prob: 0.2
+correlated_places: 3
+graph_neighbours: 16
+spatial_radius_km: 2.0
+walks_per_place: 5
+walk_length: 16
+walk_return_parameter: 1.0
+walk_in_out_parameter: 0.5
+use_pretraining: true
+use_categories: true
+use_graph_encodings: true

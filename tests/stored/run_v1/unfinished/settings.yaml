@@ -1,0 +1,70 @@
+model: GSBPL
+dataset: village
+data_path: atomic_v1
+protocol: null
+history_scope: all
+target_time: false
+user_inter_num_interval: null
+item_inter_num_interval: null
+benchmark_filename: null
+eval_args:
+  split: null
+  group_by: user
+  order: TO
+  mode:
+    valid: full
+    test: full
+seed: 2020
+reproducibility: true
+use_gpu: true
+gpu_id: '0'
+show_progress: false
+refit: false
+MAX_ITEM_LIST_LENGTH: 200
+epochs: 3
+train_batch_size: null
+shuffle: true
+matmul_precision: medium
+learner: adam
+learning_rate: 0.01
+learning_rate_decay: 0.7
+weight_decay: 0.0
+clip_grad_norm: null
+train_neg_sample_args:
+  distribution: uniform
+  sample_num: 1
+  alpha: 1.0
+  dynamic: false
+  candidate_num: 0
+sampled_softmax_above: 10000
+softmax_samples: 1024
+eval_step: 1
+stopping_step: 2
+eval_batch_size: 512
+metrics:
+- recall
+- ndcg
+topk:
+- 5
+- 10
+valid_metric: ndcg@10
+tail_ratio: 0.1
+loss_type: CE
+embedding_size: 4
+n_heads: 2
+initializer_range: 0.2
+dropout_prob: 0.2
+popularity_share: 0.5
+distance_floor: 0.01
+popularity_floor: 0.01
+edge_mask_ratio: 0.15
+edge_inversion_ratio: 0.1
+contrastive_weight: 0.5
+target_decay: 0.99
+short_term_days: 7.0
+supervised_l2: 2.0e-05
+self_supervised_l2: 0.0
+graph_stride: 32
+use_graph: true
+use_short_term: true
+use_short_term_popularity: true
