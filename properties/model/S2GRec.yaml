@@ -2,12 +2,12 @@
 embedding_size: 160              # d
 n_layers: 1
 n_heads: 1
-initializer_range: 0.05          # standard deviation of the place embeddings
+initializer_range: 0.1           # standard deviation of the place embeddings
 dropout_prob: 0.3                # on the readout
 MAX_ITEM_LIST_LENGTH: 100        # T: check-ins in a local graph
 max_hops: 3                      # longer paths share one bias, and have no category bias
 
-contrastive_weight: 0.1          # λ; 0 turns self-supervision off
+contrastive_weight: 0.4          # λ; 0 turns self-supervision off
 contrastive_temperature: 0.2
 contrastive_batch_size: 64       # histories of each batch that get two views
 node_dropout_prob: 0.3           # β
@@ -30,4 +30,5 @@ loss_type: CE                    # or BPR
 train_batch_size: ~              # by the size of the data
 learning_rate: 0.003
 learning_rate_decay: 0.6
-weight_decay: 0.00002            # 2γ
+epochs: 7                        # by then the learning rate is spent
+weight_decay: 0.0001             # 2γ

@@ -54,7 +54,8 @@ class GraphEncoder(nn.Module):
         From a random start g is noise, and the quickest way to lower the loss is to silence the MLP's ReLUs for good.
         A ReLU passes p as its two halves p⁺ and p⁻, since p⁺ - p⁻ = p.
         """
-        size, into_mlp, out_of_mlp = self.size, self.mlp[0], self.mlp[2]
+        size = self.size
+        into_mlp, out_of_mlp = (layer for layer in self.mlp if isinstance(layer, nn.Linear))
         halves = torch.cat([torch.eye(size), -torch.eye(size)], 1)  # p to [p, -p]; its transpose joins p⁺ and p⁻
         for weight in (self.first.projection, self.second.projection, into_mlp.weight, out_of_mlp.weight):
             weight.mul_(_NOISE)
@@ -63,7 +64,7 @@ class GraphEncoder(nn.Module):
             projection.chunk(self.heads)[head][:, :size] += halves.T  # from that head's own outputs
         on_q, on_readout = into_mlp.weight.chunk(2, 1)
         on_readout[:, :size] += halves.T
-        out_of_mlp.weight += halves
+        out_of_mlp.weight.add_(halves)
         for weight in (on_q, into_mlp.bias, out_of_mlp.bias):
             weight.zero_()
 

@@ -10,7 +10,8 @@ from recbole_poi.models.pairs import Pairs
 class ShortTermAttention(nn.Module):
     def __init__(self, size: int, relations: int) -> None:
         super().__init__()
-        self.query, self.key = (nn.Parameter(torch.randn(size, size) / size**0.5) for _ in range(2))
+        # Small, so that attention starts out even, and need not first unlearn a random pattern.
+        self.query, self.key = (nn.Parameter(0.1 * torch.randn(size, size) / size**0.5) for _ in range(2))
         self.value = nn.Parameter(torch.eye(size))
         self.interpolation = nn.Parameter(torch.zeros(2, relations, size))  # the embeddings of 0 and of 1
 
