@@ -19,9 +19,13 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 
 import recbole_poi
+from benchmarks.vital_signs import signs_of, weakest
 from recbole_poi.conversion.atomic import read_city
-from recbole_poi.evaluation.significance import paired_p_value
+from recbole_poi.evaluation.significance import paired_p_value, per_target, standard_error
+from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.loading import load_run
 from recbole_poi.experiment.trainer import POITrainer
+from recbole_poi.experiment.vital_signs import LEAST
 from recbole_poi.report.comparison import Comparison, Row
 from recbole_poi.report.tables import Cell, Table, markdown_table
 
@@ -32,22 +36,7 @@ STOCK = ["GRU4Rec", "NARM", "SASRec", "RepeatNet"]
 SEEDS = [1, 2, 3]
 TEN_EACH = {"user_inter_num_interval": "[10,inf)", "item_inter_num_interval": "[10,inf)"}
 GOWALLA = {"dataset": "gowalla_nyc", "protocol": "per_user", **TEN_EACH}
-SHORT = {"GSBPL": 8, "S2GRec": 4, "HabitRec": 3}  # epochs of an ablation or a sweep
-SWEEPS = {
-    "GSBPL": {
-        "popularity_share": [0.0, 0.2, 0.5, 0.8, 1.0],
-        "edge_mask_ratio": [0.05, 0.15, 0.3],
-        "edge_inversion_ratio": [0.05, 0.1, 0.2],
-        "contrastive_weight": [0.01, 0.1, 0.5, 1.0],
-        "embedding_size": [25, 50, 100],
-    },
-    "S2GRec": {
-        "contrastive_weight": [0.0, 0.1, 0.4, 1.0],
-        "node_dropout_prob": [0.1, 0.3, 0.6],
-        "embedding_size": [40, 80, 160, 240],
-        "n_layers": [1, 2],
-    },
-}
+CITIES = {"NYC": ("nyc", {}), "Gowalla New York": ("gowalla", GOWALLA)}
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -87,14 +76,30 @@ def test_table(rows: list[Row], against: str = "HabitRec") -> str:
     return table(header, lines)
 
 
-def variant_table(rows: list[Row], references: list[Row]) -> str:
-    """Valid figures, and the paired test of each row's test NDCG@10 against its reference."""
-    columns = ["valid recall@5", "valid recall@10", "valid ndcg@10", "test ndcg@10"]
-    lines = [
-        [row.label, *(f"{row.summary()[name]:.4f}" for name in columns), p_value(row, reference)]
-        for row, reference in zip(rows, references, strict=True)
-    ]
-    return table(["", "valid R@5", "valid R@10", "valid NDCG@10", "test NDCG@10", "p"], lines)
+def valid_gains(row: Row) -> pd.Series:
+    """Each valid target's NDCG@10, averaged over seeds."""
+    gains = []
+    for entry in row.entries:
+        trainer = trainer_of(entry.folder)
+        trainer.measure("valid")
+        gains.append(per_target(pd.Series(trainer.eval_collector.ranks["rank"].numpy()), "ndcg@10"))
+    return pd.concat(gains, axis=1).mean(axis=1)
+
+
+def trainer_of(folder: RunFolder) -> POITrainer:
+    saved = load_run(folder, None, {"use_gpu": False})
+    return POITrainer(saved.config, saved.model, saved.dataset)
+
+
+def change_table(changes: dict[str, list[Row]]) -> str:
+    """Valid NDCG@10 by default and with one change, and the paired difference with its standard error over users."""
+    lines = []
+    for label, (default, changed) in changes.items():
+        before, after = valid_gains(default), valid_gains(changed)
+        user = pd.Series(default.entries[0].task.queries("valid").targets.user.numpy())
+        difference = f"{after.mean() - before.mean():+.4f} ± {standard_error(after - before, user):.4f}"
+        lines.append([label, f"{before.mean():.4f}", f"{after.mean():.4f}", difference, str(len(default.entries))])
+    return table(["change", "default", "changed", "difference", "seeds"], lines)
 
 
 class Studies:
@@ -159,7 +164,7 @@ class Studies:
 
     def calibration(self) -> str:
         folder = self._compare("nyc", models="HabitRec").entries[0].folder
-        trainer, found = POITrainer(*folder.load_model(False, None, {"use_gpu": False})), []
+        trainer, found = trainer_of(folder), []
         with torch.no_grad():
             for batch, answers in trainer.loader("valid"):
                 probability, place = trainer.model.full_sort_predict(batch).topk(10)
@@ -177,64 +182,51 @@ class Studies:
         ]
         return table(["stated probability", "places", "mean stated", "share that were right"], lines)
 
-    def _ablations(self, model: str) -> str:
-        rows = rows_of(
-            self._compare(model, variants=f"properties/variants/{model}-ablations.yaml", epochs=SHORT[model])
-        )
-        return variant_table(rows, rows[:1] * len(rows))
+    def _changed(self, folder: str, model: str, change: dict[str, Any], **asked: Any) -> list[Row]:
+        return rows_of(self._compare(folder, variants={"default": {}, "changed": change}, model=model, **asked))
 
-    def gsbpl_ablations(self) -> str:
-        return self._ablations("GSBPL")
-
-    def s2grec_ablations(self) -> str:
-        return self._ablations("S2GRec")
-
-    def _sweeps(self, model: str) -> str:
-        asked = {"folder": f"{model}_sweeps", "models": model, "epochs": SHORT[model], **GOWALLA}
-        default = self._compare(**asked)
-        rows = rows_of(*(self._compare(**asked, sweep={key: values}) for key, values in SWEEPS[model].items()))
-        for row in rows:
-            row.label = row.label.removeprefix(f"{model}, ")
-        same = [row.entries[0].folder.path == default.entries[0].folder.path for row in rows]
-        return variant_table(
-            rows, [row if is_default else rows_of(default)[0] for row, is_default in zip(rows, same, strict=True)]
+    def parts(self) -> str:
+        changes = [
+            ("GSBPL", "no graph", {"use_graph": False}),
+            ("GSBPL", "no self-supervision", {"contrastive_weight": 0}),
+            ("S2GRec", "no self-supervision", {"contrastive_weight": 0}),
+        ]
+        return change_table(
+            {
+                f"{model}, {city}: {label}": self._changed(folder, model, change, seeds=SEEDS, **asked)
+                for model, label, change in changes
+                for city, (folder, asked) in CITIES.items()
+            }
         )
 
-    def gsbpl_sweeps(self) -> str:
-        return self._sweeps("GSBPL")
+    def vital_signs(self) -> str:
+        lines = [[model, *weakest(signs_of(self._compare("nyc", models=model).entries[0].folder))] for model in TRAINED]
+        paper = self._compare("nyc", models="GSBPL", config_files="properties/paper/GSBPL-foursquare.yaml")
+        return table(
+            ["model", *LEAST], [*lines, ["GSBPL, the paper's settings", *weakest(signs_of(paper.entries[0].folder))]]
+        )
 
-    def s2grec_sweeps(self) -> str:
-        return self._sweeps("S2GRec")
-
-    def graph_sharing(self) -> str:
+    def shortcuts(self) -> str:
         city = read_city(self.data_path / "nyc")
         checkins = city.checkins[pd.factorize(city.checkins["user_id"])[0] % 6 == 0]
-        subset = {
-            "dataset": "sixth",
-            "source": [checkins, city.places],
-            "data_path": self.output / "data",
-            "protocol": "per_user",
+        sixth = {"dataset": "sixth", "source": [checkins, city.places], "data_path": self.output / "data"}
+        changes = {
+            "GSBPL, every sixth user: a graph for each target": self._changed(
+                "sixth", "GSBPL", {"graph_stride": 1}, protocol="per_user", **sixth
+            ),
+            "S2GRec: views of all 512 histories": self._changed("nyc", "S2GRec", {"contrastive_batch_size": 512}),
         }
-        rows = rows_of(
-            self._compare("sharing", models="GSBPL", sweep="graph_stride=1,32", epochs=SHORT["GSBPL"], **subset)
-        )
-        return variant_table(rows, rows[:1] * 2)
-
-    def contrastive_batch(self) -> str:
-        rows = rows_of(
-            self._compare("S2GRec", models="S2GRec", sweep="contrastive_batch_size=512,64", epochs=SHORT["S2GRec"])
-        )
-        return variant_table(rows, rows[:1] * 2)
-
-    def sampled_softmax(self) -> str:
-        rows = []
         for model in TRAINED:
-            variants = {
-                model: {"model": model},
-                f"{model}, as a large catalogue": {"model": model, "sampled_softmax_above": 0},
-            }
-            rows += rows_of(self._compare(model, variants=variants, epochs=SHORT[model]))
-        return variant_table(rows, [rows[index // 2 * 2] for index in range(len(rows))])
+            changes[f"{model}: as a large catalogue"] = self._changed("nyc", model, {"sampled_softmax_above": 0})
+        return change_table(changes)
+
+    def precision(self) -> str:
+        exact = {"matmul_precision": "highest"}
+        changes = {f"{model}, NYC": self._changed("nyc", model, exact, seeds=SEEDS) for model in ("GSBPL", "S2GRec")}
+        changes["GRU4Rec, Gowalla New York, 4 epochs"] = self._changed(
+            "gowalla", "GRU4Rec", exact, seeds=SEEDS, epochs=4, **GOWALLA
+        )
+        return change_table(changes)
 
     def speed(self) -> str:
         """Always measured anew. Run it on a quiet machine."""

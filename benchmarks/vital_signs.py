@@ -12,12 +12,13 @@ from tempfile import TemporaryDirectory
 import recbole_poi
 from recbole_poi.data.loaders import TrainLoader
 from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.loading import load_run
 from recbole_poi.experiment.vital_signs import LEAST, Sign, vital_signs
 
 
 def signs_of(folder: RunFolder) -> list[Sign]:
-    config, model, dataset = folder.load_model(False, None, {})
-    return vital_signs(TrainLoader(config, dataset, model))
+    saved = load_run(folder, None, {})
+    return vital_signs(TrainLoader(saved.config, saved.dataset, saved.model))
 
 
 def weakest(signs: list[Sign]) -> list[str]:

@@ -1,11 +1,11 @@
 """Workarounds for RecBole 1.2.0, each with its reason. Those for single stock models are in `models.stock`."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
 from copy import deepcopy
+from functools import update_wrapper
 from pathlib import Path
+from types import FunctionType
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import recbole
@@ -61,20 +61,24 @@ class POIConfig(Config):
         self.final_config_dict.update(single_spec=True, local_rank=0, device=device, use_gpu=device.type == "cuda")
 
 
-@contextmanager
-def numpy_aliases() -> Iterator[None]:
-    """RecBole's metrics, feature layers and plot use `np.float`, `np.long` and `np.str`, which numpy has removed."""
-    with patch.dict(np.__dict__, {"float": float, "long": np.int64, "str": str}):
-        yield
+def rebound(function: Callable[..., Any], **names: Any) -> Callable[..., Any]:
+    """A copy of one of RecBole's functions that sees `names` in place of its module's. Nobody else sees a change."""
+    copy = FunctionType(
+        function.__code__, function.__globals__ | names, None, function.__defaults__, function.__closure__
+    )
+    return update_wrapper(copy, function)
 
 
-@contextmanager
-def no_default_tensorboard() -> Iterator[None]:
-    """RecBole's trainer opens `./log_tensorboard` as it is constructed."""
-    with patch("recbole.trainer.trainer.get_tensorboard", lambda logger: None):
-        yield
+def subclass_with(cls: type, method: str, **names: Any) -> Any:
+    """A subclass whose `method` is `rebound`."""
+    return type(cls.__name__, (cls,), {method: rebound(getattr(cls, method), **names)})
 
 
-def no_anomaly_detection() -> AbstractContextManager[None]:
-    """Importing any sequential model imports SINE, which turns on autograd's slow debugging mode for the process."""
-    return torch.autograd.set_detect_anomaly(False)
+class _OldNumpy:
+    """RecBole's metrics and plot use `np.float` and `np.str`, which numpy has removed."""
+
+    def __getattr__(self, name: str) -> Any:
+        return {"float": float, "str": str}.get(name) or getattr(np, name)
+
+
+OLD_NUMPY = _OldNumpy()

@@ -14,6 +14,27 @@ class InputError(ValueError):
     """A mistake in a file, a setting or a command. The message names the cause and the mend."""
 
 
+class NoRows(InputError):
+    """The sources hold no check-in: a mistake for a data set, and none for a history."""
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Torch has no exception of its own for a CPU's memory."""
+    signs = ("can't allocate memory", "bad_alloc", "out of memory", "size calculation overflowed")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(s in str(error) for s in signs))
+
+
+def in_words(error: BaseException) -> str | None:
+    """What to tell the user of a failure that is no fault in the code; else None."""
+    if out_of_memory(error):
+        detail = str(error).partition("\n")[0].rpartition("memory: ")[2]
+        return (
+            f"Ran out of memory{f' ({detail})' if detail else ''}. "
+            "Free some, or use a larger machine, less data, or a smaller model or batch."
+        )
+    return str(error) if isinstance(error, InputError | OSError) else None
+
+
 def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
     spelling = {option.lower(): option for option in known}

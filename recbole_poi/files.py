@@ -1,10 +1,11 @@
 """Finding the shipped settings, and writing files whole or not at all."""
 
+import csv
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,21 +18,39 @@ _PACKAGE = Path(__file__).parent
 PROPERTIES = _PACKAGE / "properties" if (_PACKAGE / "properties").is_dir() else _PACKAGE.parent / "properties"
 
 
-def scratch_name(path: Path) -> Path:
-    """A hidden name beside `path` that no other process uses."""
-    return path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+def private_folder(path: Path) -> Path:
+    """Make a folder for its owner alone, since ours hold location histories. One that exists is left as it is."""
+    with naming(path):
+        path.resolve().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def private_file(path: Path) -> Path:
+    path.touch(mode=0o600)
+    return path
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file a failed write concerns. The system does not, when the disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or (error.filename and path.name not in str(error.filename)):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only once the block has finished."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = scratch_name(path)
+    """Yield a scratch path, for its owner alone, that replaces `path` only once the block has finished."""
+    scratch = private_folder(path.parent) / f".{uuid.uuid4().hex[:8]}.{path.name}"
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        with naming(path):
+            yield private_file(scratch)
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -47,22 +66,25 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     with whole_file(path) as scratch:
-        as_spreadsheet_text(table).to_csv(scratch, index=False)
+        scratch.write_bytes(as_csv(table))
 
 
-def as_spreadsheet_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    table = table.copy()
+def as_csv(table: pd.DataFrame, header: bool = True) -> bytes:
+    """CSV in which text stays text: what a spreadsheet would run as a formula gets a leading apostrophe."""
+    table, returns = table.copy(), False
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
         text = table[name].astype("string")
         formula = text.str.match(r"\s*[=+\-@]") & ~text.str.fullmatch(r"-?\d+(\.\d+)?")
         table[name] = text.mask(formula.fillna(False), "'" + text)
-    return table
+        returns |= text.str.contains("\r", regex=False).any()
+    # Python leaves a carriage return unquoted, and it would split its row.
+    quoting = csv.QUOTE_ALL if returns else csv.QUOTE_MINIMAL
+    return table.to_csv(index=False, header=header, quoting=quoting).encode()
 
 
-def sha256(path: Path) -> str:
+def sha256(path: Path, opener: Callable[..., Any] = open) -> str:
     digest = hashlib.sha256()
-    with path.open("rb") as file:
+    with opener(path, "rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()

@@ -22,6 +22,7 @@ from recbole_poi.data.loaders import Batcher, TrainLoader
 from recbole_poi.data.log import Queries
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.loading import load_run
 from recbole_poi.experiment.prepare import Tasks
 from recbole_poi.experiment.run import Job
 from recbole_poi.experiment.vital_signs import Sign, vital_signs
@@ -157,9 +158,9 @@ class ModelContract:
         first, second, queries = Job(settings, task), RunFolder(tmp_path / "second"), task.queries("test")
         first.execute(RunFolder(tmp_path / "first"), restart=True)
         Job(settings, task).execute(second, restart=True)
-        config, model, dataset = second.load_model(False, None, {"use_gpu": False})
+        saved = load_run(second, self.model, {"use_gpu": False})
         assert torch.equal(
-            scores_of(Batcher(config, dataset, model), queries),
+            scores_of(Batcher(saved.config, saved.dataset, saved.model), queries),
             scores_of(first.trainer.loader("test").batcher, queries),
         )
 

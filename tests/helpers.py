@@ -1,3 +1,6 @@
+import random
+
+import numpy as np
 import torch
 
 from recbole_poi.data.histories import Histories
@@ -34,3 +37,12 @@ def assert_same_with_gradients(fast, slow, leaves, slow_leaves=None):
     assert any(gradient.abs().max() > 0 for gradient in gradients[0])
     for one, other in zip(*gradients, strict=True):
         torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-3)
+
+
+def generator_states():
+    return (
+        random.getstate(),
+        np.random.get_state()[1].tolist(),
+        np.random.get_state()[2],
+        torch.get_rng_state().tolist(),
+    )

@@ -4,31 +4,38 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
 
 import recbole_poi
+from recbole_poi.cli.allocator import keep_freed_memory
 from recbole_poi.cli.arguments import parse
-from recbole_poi.errors import InputError
+from recbole_poi.errors import in_words
 from recbole_poi.logs import logging_to
+from recbole_poi.printing import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status: 2 for a mistake that the user can mend."""
+    """Run one command, and return its exit status: 2 for a failure that the user can mend."""
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        with logging_to(logging.StreamHandler(sys.stderr)):
-            if command == "recommend":
-                from recbole_poi.cli.recommend import recommend
-
-                recommend(**arguments)
-            else:
-                print(getattr(recbole_poi, command)(**arguments))
+        keep_freed_memory()
+        # A user's model may print, and stdout is for results.
+        with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(sys.stderr):
+            module = import_module("recbole_poi.cli.recommend") if command == "recommend" else recbole_poi
+            result = getattr(module, command)(**arguments)
+        if result is not None:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(printable(str(result)).encode(encoding, "backslashreplace").decode(encoding), flush=True)
         return 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         print("\nInterrupted. With the same --output, `run --resume`, `compare` and `tune` go on.", file=sys.stderr)
         return 130
+    except Exception as error:
+        if (words := in_words(error)) is None:
+            raise
+        print(f"error: {printable(words)}", file=sys.stderr)
+        return 2

@@ -11,10 +11,15 @@ from recbole_poi.errors import InputError, unknown
 SWITCH = ""  # in place of a value's name
 
 _READING = {
-    "format": ("F", "tsmc2014, kaggle, snap, foursquare_global, getnext, massive_steps, weeplaces, libcity, recbole "
-               "or table; recognised from the file if not given"),
+    "format": ("F", "tsmc2014, kaggle, snap, foursquare_global, getnext, massive_steps, weeplaces, libcity, sthgcn, "
+               "flickr, yelp, recbole or table; recognised from the file if not given"),
     "columns": ("user=A,...", "the columns of: user, place, time, date, offset, latitude, longitude, category, name, "
-                "split, trajectory; numbers from 1 if the file has no header"),
+                "point, split, trajectory; numbers from 1 if the file has no header"),
+    "place_columns": ("place=A,...", "the same for a file of places"),
+    "separator": ("S", "the character between columns, such as '\\x01' (default: recognised from the file)"),
+    "one_user": (SWITCH, "all rows are one person's, so there is no column of users"),
+    "shift_hours": ("H", "add this to every time; 0 keeps a clock that looks wrong"),
+    "keep_duplicates": (SWITCH, "keep rows that repeat another's user, place and time"),
     "timezone": ("ZONE", "the zone that times without one are written in (default: the clock at each place)"),
     "time_format": ("FORMAT", "a strptime format, such as '%%d/%%m/%%Y %%H:%%M'"),
     "date_order": ("ORDER", "day_first or month_first, where dates fit both"),
@@ -40,7 +45,7 @@ _MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, Popular, UserFr
 _OWN_MODEL = {"model": ("FILE.py:Class", "the class of a model of your own")}
 _OUTPUT = {"output": ("DIR", "where to write (default: a new folder under runs/)")}
 _RAY = {"ray_address": ("ADDRESS", "spread the runs over this Ray cluster")}
-_SETTINGS = "Any setting follows as --KEY=VALUE, such as --epochs=5 or --protocol=temporal: see docs/settings.md."
+_SETTINGS = "Any setting follows as --KEY=VALUE, such as --epochs=5 or --protocol=temporal: see docs/runs.md."
 
 # command -> summary, positional argument, flags
 COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
@@ -89,12 +94,15 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
             "user": ("ID", "a user of the run's data; may be repeated"),
             "all_users": (SWITCH, "every user of the run's data"),
             "history": ("FILE", "the users in a file of check-ins; may be repeated"),
+            "history_mode": ("MODE", "for a user whom the run knows: add the history to the stored one, or replace it"),
             "top": ("N", "places per user (default: 10)"),
             "at": ("TIME", "the time of the visit, for a model trained with target_time; local unless it has a zone"),
             "new_only": (SWITCH, "only places that the user has not visited"),
             "within_km": ("R", "only places this near the user's latest check-in"),
             "category": ("C", "only places of this category; may be repeated"),
-            "exclude": ("FILE", "place ids never to offer, one a line"),
+            "exclude": ("FILE", "place ids never to offer, one a line; may be repeated"),
+            "private_category": ("C", "a further category that is offered only to those who have been there; may be "
+                                 "repeated"),
             "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private "
                              "home (default: 3; 0 turns both rules off)"),
             "json": (SWITCH, "print JSON"),
@@ -104,7 +112,8 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
     ),
 }  # fmt: skip
 _TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate")
-_REPEATABLE = ("source", "user", "history", "category")
+_REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files")
+_JOINED = ("models", "seeds", "columns", "place_columns")  # repeats are further parts of a list with commas
 
 
 class _Parser(argparse.ArgumentParser):
@@ -144,7 +153,8 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     if command not in COMMANDS and not command.startswith("-"):
         raise unknown("command", command, COMMANDS)
     flags = COMMANDS[command][2] if command in COMMANDS else {}
-    own, settings = [command], dict[str, str]()
+    listed = (*_JOINED, "dataset") if command == "compare" else _JOINED
+    own, values = [command], dict[str, str]()
     while rest:
         token = rest.pop(0)
         if not token.startswith("--") or token == "--help":
@@ -157,19 +167,22 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
                 value = rest.pop(0)
             if not re.fullmatch("|true|false", value.lower()):
                 raise InputError(f"--{key} takes no value, or True or False.")
-            own += [] if value.lower() == "false" else [f"--{key}"]
-            continue
-        if not has_value and rest and not rest[0].startswith("--"):
+            value = value.capitalize() or "True"
+        elif not has_value and rest and not rest[0].startswith("--"):
             value = rest.pop(0)
         elif not has_value and key in flags:
             raise InputError(f"--{key} needs a value, as in --{key}={flags[key][0]}.")
         elif not has_value:
             value = "True"
-        if key in flags:
-            own.append(f"--{key}={value}")
-        elif command not in _TAKE_SETTINGS:
+        if key not in flags and command not in _TAKE_SETTINGS:
             raise unknown("flag", f"--{key}", (f"--{flag}" for flag in flags))
-        elif settings.setdefault(key, value) != value:
-            raise InputError(f"--{key} is given twice, as {settings[key]} and {value}. Give it once.")
+        if key in flags and key in _REPEATABLE:
+            own.append(f"--{key}={value}")
+        elif key in listed and key in values:
+            values[key] = f"{values[key].rstrip(']')},{value.lstrip('[')}"
+        elif values.setdefault(key, value) != value:
+            raise InputError(f"--{key} is given twice, as {values[key]} and {value}. Give it once.")
+    switches = {key: values.pop(key) == "True" for key in flags if key in values and flags[key][0] == SWITCH}
+    own += [f"--{key}={values.pop(key)}" for key in flags if key in values]
     arguments = vars(_parser().parse_args(own))
-    return arguments.pop("command"), settings | arguments
+    return arguments.pop("command"), values | switches | arguments

@@ -2,14 +2,19 @@
 
 import csv
 import logging
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from recbole_poi.conversion.options import take_options
+from recbole_poi.conversion.record import sources_like
 from recbole_poi.errors import InputError
-from recbole_poi.experiment.folder import CHECKINS, PLACES, RANKS
+from recbole_poi.experiment.folder import CONTENTS, RunFolder
+from recbole_poi.ownership import check_not_inputs, paths_among
+from recbole_poi.printing import one_line
 from recbole_poi.serving.export import write_lists
 from recbole_poi.serving.map import check_map
 from recbole_poi.serving.recommender import load
@@ -22,38 +27,49 @@ def recommend(
     user: list[str] | None = None,
     all_users: bool = False,
     history: list[str] | None = None,
+    history_mode: str | None = None,
+    exclude: list[str] | None = None,
     model: str | None = None,
     json: bool = False,
     output: str | None = None,
     map: str | None = None,
     **options: Any,
-) -> None:
+) -> str | None:
+    """Returns what to print."""
     if all_users == bool(user or history):
         raise InputError("Say whose lists to make: give one of --user=ID, --all_users and --history=FILE.")
-    if "exclude" in options:
-        options["exclude"] = _ids_in(Path(options["exclude"]))
-    inputs = [*(Path(file) for file in history or []), *(Path(run_dir, name) for name in (CHECKINS, PLACES, RANKS))]
-    if output and Path(output).resolve() in (file.resolve() for file in inputs):
-        raise InputError(f"--output={output} would replace an input. Choose another name.")
+    options["exclude"] = [place for file in paths_among(exclude) for place in _ids_in(file)]
     recommender = load(run_dir, model)
+    inputs = [*paths_among(history, exclude), *(RunFolder(run_dir) / name for name in CONTENTS)]
+    for flag, name in {"--output": output, "--map": map}.items():
+        for path in paths_among(name):
+            check_not_inputs([path], inputs + sources_like(path, recommender.task.city.record), flag)
     logger.info("%s", recommender.label)
-    reading = take_options(options)
-    people = recommender.people(user, history, **reading)
+    people = recommender.people(user, history, history_mode, **take_options(options))
     if map:
         check_map(people, Path(map))
-    parts = recommender.lists(people, **options)
+    rows_by_user: Counter[str] = Counter()
+    parts = _counted(recommender.lists(people, **options), rows_by_user)
     if map or json or not output:
         table = pd.concat(parts, ignore_index=True)
         parts = iter([table])
     if output:
-        logger.info("Wrote %s: %d rows for %d users.", output, write_lists(parts, Path(output)), len(people))
+        write_lists(parts, Path(output).expanduser())
+        logger.info("Wrote %s: %d rows for %d users.", output, rows_by_user.total(), len(rows_by_user))
+    if left_out := len(people) - len(rows_by_user):
+        logger.warning("%d of the %d users got no row: no place passes the filters for them.", left_out, len(people))
     if map:
-        recommender.draw(map, people, table)
+        recommender.draw(map, people, table, options.get("private_category"))
         logger.info("Wrote %s.", map)
-    if json:
-        print(table.to_json(orient="records", indent=2, force_ascii=False, double_precision=15))
-    elif not output:
-        print(_shown(table))
+    if json:  # all ASCII, which is UTF-8 whatever the encoding of stdout
+        return table.to_json(orient="records", indent=2, double_precision=15)
+    return None if output else _shown(table)
+
+
+def _counted(parts: Iterator[pd.DataFrame], rows_by_user: Counter[str]) -> Iterator[pd.DataFrame]:
+    for part in parts:
+        rows_by_user.update(part["user"].tolist())
+        yield part
 
 
 def _ids_in(path: Path) -> list[str]:
@@ -70,4 +86,5 @@ def _shown(table: pd.DataFrame) -> str:
         return "No place passes the filters."
     unused = [name for name in ("name", "popular_fallback") if not table[name].astype(bool).any()]
     formats = {"score": "{:.4g}".format, "distance_km": "{:.2f}".format}
+    table = table.assign(**{name: table[name].map(one_line) for name in ("user", "place", "name", "category")})
     return table.drop(columns=unused).to_string(index=False, formatters=formats)

@@ -1,6 +1,6 @@
 """Writing and reading RecBole's atomic files."""
 
-import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from recbole_poi.conversion.record import malformed, read_record
+from recbole_poi.conversion.rhythm import busy_night, sample_rows
 from recbole_poi.conversion.text import TEXT
+from recbole_poi.conversion.zones import offsets_at, zones_at
 from recbole_poi.errors import InputError
 from recbole_poi.fields import (
     CATEGORY,
@@ -29,9 +32,11 @@ from recbole_poi.fields import (
     TRAJECTORY,
     USER,
 )
+from recbole_poi.files import whole_file
 
-RECORD = "source.json"
 _BLOCK_ROWS = 1 << 19
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -47,7 +52,7 @@ def write_atomic(path: Path, table: pd.DataFrame) -> None:
     """Tab-separated UTF-8, with quotation marks only where pandas, which RecBole reads with, needs them."""
     header = [f"{name}:{'float' if name in FLOAT_COLUMNS else 'token'}" for name in table]
     columns = [_spelled(table[name]) for name in table]
-    with path.open("wb") as file:
+    with whole_file(path) as scratch, scratch.open("wb") as file:
         file.write(("\t".join(header) + "\n").encode())
         for start in range(0, len(table), _BLOCK_ROWS):
             cells = [column[start : start + _BLOCK_ROWS].cast(pa.string()) for column in columns]
@@ -79,31 +84,34 @@ def read_city(folder: Path, parts: Sequence[str] | None = None) -> City:
     item_file = folder / f"{folder.name}.item"
     places = _read(item_file, [PLACE, LATITUDE, LONGITUDE], [CATEGORY, NAME])
     places[CATEGORY] = places[CATEGORY].replace("", NO_CATEGORY) if CATEGORY in places else NO_CATEGORY
-    if OFFSET not in checkins:
-        checkins[OFFSET] = 0.0
     for fault, ids in (
         ("is listed twice", places[PLACE][places[PLACE].duplicated()]),
         ("has impossible coordinates", places[PLACE][(places[LATITUDE].abs() > 90) | (places[LONGITUDE].abs() > 180)]),
         ("has check-ins but no row", checkins[PLACE][~checkins[PLACE].isin(places[PLACE])]),
     ):
         if len(ids):
-            raise _malformed(item_file, f"the place {ids.iloc[0]!r} {fault}")
+            raise malformed(item_file, f"the place {ids.iloc[0]!r} {fault}")
     if SPLIT in checkins and not checkins[SPLIT].isin(SPLITS).all():
-        raise _malformed(folder / f"{folder.name}.inter", "a split is not train, valid or test")
-    return City(checkins.reset_index(drop=True), places, read_record(folder))
+        raise malformed(folder / f"{folder.name}.inter", "a split is not train, valid or test")
+    checkins, record = checkins.reset_index(drop=True), read_record(folder)
+    if OFFSET not in checkins:
+        zone = pd.Categorical(zones_at(places[LATITUDE].to_numpy(), places[LONGITUDE].to_numpy()))
+        checkins[OFFSET] = offsets_at(
+            checkins[TIME].to_numpy(), zone[pd.Index(places[PLACE]).get_indexer(checkins[PLACE])]
+        )
+    if not record:
+        _warn_of_clock(folder, checkins)
+    return City(checkins, places, record)
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    """What conversion noted about a data set; nothing for atomic files made elsewhere."""
-    path = folder / RECORD
-    try:
-        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
-    except ValueError as error:
-        raise _malformed(path, str(error)) from None
-
-
-def _malformed(path: Path, reason: str) -> InputError:
-    return InputError(f"{path} is malformed: {reason}. Make it again with `recbole-poi convert ... --overwrite`.")
+def _warn_of_clock(folder: Path, checkins: pd.DataFrame) -> None:
+    """Atomic files made elsewhere have not met the check of `convert`."""
+    sample = checkins.take(sample_rows(np.ones(len(checkins), bool)))
+    if night := busy_night(pd.factorize(sample[USER])[0], (sample[TIME] + 60 * sample[OFFSET]).to_numpy()):
+        logger.warning(
+            "The clock of %s looks hours off: %s. Pass the files through `convert` with --shift_hours=%d.",
+            *(folder, night, night.shift),
+        )
 
 
 def _read(path: Path, required: list[str], optional: list[str]) -> pd.DataFrame:
@@ -122,16 +130,18 @@ def _read(path: Path, required: list[str], optional: list[str]) -> pd.DataFrame:
             convert_options=pyarrow.csv.ConvertOptions(column_types=types),
         )
         table = table.select([name for name in types if name in table.column_names])
+    except MemoryError:
+        raise
     except (pa.ArrowException, KeyError, UnicodeError) as error:
-        raise _malformed(path, str(error)[:200]) from None
+        raise malformed(path, str(error)[:200]) from None
     frame = table.rename_columns([name.split(":")[0] for name in table.column_names]).to_pandas()
     for name in required:
         if name not in frame:
-            raise _malformed(path, f"it has no {name} column")
+            raise malformed(path, f"it has no {name} column")
     if frame.empty:
-        raise _malformed(path, "it has no rows")
+        raise malformed(path, "it has no rows")
     for name in frame.columns.intersection([USER, PLACE, *FLOAT_COLUMNS]):
         empty = ~np.isfinite(frame[name]) if name in FLOAT_COLUMNS else frame[name] == ""
         if empty.any():
-            raise _malformed(path, f"row {empty.argmax() + 1} has no {name}")
+            raise malformed(path, f"row {empty.argmax() + 1} has no {name}")
     return frame

@@ -1,7 +1,8 @@
 """`convert`: source files to a data set folder, whole or not at all."""
 
 import re
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,23 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from recbole_poi.conversion.atomic import RECORD, write_atomic
-from recbole_poi.conversion.checkins import Sources, list_sources, read_checkins
+from recbole_poi.conversion.account import first_checkin
+from recbole_poi.conversion.atomic import write_atomic
+from recbole_poi.conversion.checkins import Reading, read_checkins
 from recbole_poi.conversion.options import Options
-from recbole_poi.conversion.selection import select
+from recbole_poi.conversion.record import RECORD, is_ours
+from recbole_poi.conversion.selection import areas, select
+from recbole_poi.conversion.sources import Sources, source_files, source_hashes
 from recbole_poi.errors import InputError, validated
-from recbole_poi.fields import PLACE, USER
-from recbole_poi.files import PathLike, scratch_name, sha256, table_hash, write_csv, write_json
+from recbole_poi.fields import LATITUDE, PLACE, USER
+from recbole_poi.files import PathLike, write_csv, write_json
+from recbole_poi.ownership import check_not_inputs, not_ours
+from recbole_poi.printing import one_line
+from recbole_poi.staging import DRAFT, commit, new_draft, remove, settle
 
 DATA_PATH = "dataset_atomic"
-REJECTS = "rejects.csv"
+REJECTS, UNVISITED, CACHE = "rejects.csv", "unvisited.item", "cache"
+READER_VERSION = 2  # rises when the same source and options may give other data
 
 
 @dataclass(frozen=True)
@@ -33,16 +41,27 @@ class Conversion:
     places: int
     rejected: dict[str, int]  # bad rows by cause; the folder's rejects.csv lists them
     deselected: dict[str, int]  # good rows by the option that removed them
+    duplicates: int  # rows dropped for repeating another's user, place and time
+    unvisited: int  # listed places without a check-in; the folder's unvisited.item keeps them
+    understood: list[str]  # how each source was read
 
     def __str__(self) -> str:
         lines = [
             f"Wrote {self.folder}: {self.checkins:,} check-ins, {self.users:,} users, {self.places:,} places "
             f"(format: {', '.join(self.formats)})."
         ]
+        lines += [f"  {line}" for line in self.understood]
+        if self.duplicates:
+            lines.append(
+                f"  Dropped {self.duplicates:,} duplicate rows, which repeat another's user, place and time. "
+                "--keep_duplicates keeps them."
+            )
+        if self.unvisited:
+            lines.append(f"  Listed places that nobody has visited: {self.unvisited:,}, kept in {UNVISITED}.")
         lines += [f"  --{option} removed {count:,}" for option, count in self.deselected.items()]
         lines += [f"  rejected, {cause}: {count:,}" for cause, count in self.rejected.items()]
         lines += [f"  {self.folder / REJECTS} lists the rejected rows."] if self.rejected else []
-        return "\n".join(lines)
+        return "\n".join(map(one_line, lines))
 
 
 def convert(
@@ -67,60 +86,77 @@ def dataset_folder(data_path: PathLike, dataset: str) -> Path:
     return Path(data_path).expanduser() / dataset
 
 
-def lock(folder: Path) -> FileLock:
-    """Held while a data set is made, so that runs started together make it once."""
+@contextmanager
+def lock(folder: Path) -> Iterator[None]:
+    """Held while a data set is made, so that runs started together make it once. It finishes a killed replacement."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder.parent / ".lock")
+    with FileLock(folder.parent / ".lock"):
+        settle(folder, _our_files(folder))
+        yield
 
 
-def source_hashes(sources: Sources) -> list[str]:
-    return sorted(
-        table_hash(source.astype(str)) if isinstance(source, pd.DataFrame) else sha256(source)
-        for source in list_sources(sources)
-    )
+def _our_files(folder: Path) -> list[str]:
+    return [RECORD, f"{folder.name}.item", f"{folder.name}.inter", REJECTS, UNVISITED, CACHE]
 
 
 def write_dataset(sources: Sources, folder: Path, options: Options, overwrite: bool, **notes: Any) -> Conversion:
     """Convert under the caller's lock. `notes` join the data set's record."""
-    if folder.exists() and any(folder.iterdir()):
-        if not overwrite:
-            raise InputError(f"{folder} exists. Add --overwrite to replace it, or choose another --dataset.")
-        ours = {f"{folder.name}.inter", f"{folder.name}.item", RECORD, REJECTS, "cache"}
-        inside = [path for path in list_sources(sources) if isinstance(path, Path) and _is_in(path, folder)]
-        for path in inside + [path for path in folder.iterdir() if path.name not in ours]:
-            raise InputError(f"Replacing {folder} would delete {path}. Move that away, or choose another --dataset.")
+    _check_replaceable(folder, sources, overwrite)
     reading = read_checkins(sources, options)
     checkins, deselected = select(reading.checkins, reading.places, options)
-    places = reading.places[np.bincount(checkins[PLACE].cat.codes, minlength=len(reading.places)) > 0]
+    places, unvisited = _visited_and_not(reading, checkins, options)
     rejected = {str(cause): int(count) for cause, count in reading.rejects["cause"].value_counts().items()}
     record = {
         "format_version": 1,
+        "reader_version": READER_VERSION,
         "sources": source_hashes(sources),
+        "source_paths": [str(path.resolve()) for path in source_files(sources)],
         "options": options.given(),
         "date_order": reading.date_order,
         "rejected": rejected,
+        "duplicates": reading.duplicates,
         **notes,
     }
-    new, old = scratch_name(folder), scratch_name(folder)
+    existed, draft = folder.exists(), new_draft(folder)
     try:
-        new.mkdir()
-        write_atomic(new / f"{folder.name}.inter", checkins)
-        write_atomic(new / f"{folder.name}.item", places)
-        write_json(new / RECORD, record)
+        write_atomic(draft / f"{folder.name}.inter", checkins)
+        write_atomic(draft / f"{folder.name}.item", places)
+        write_json(draft / RECORD, record)
+        if len(unvisited):
+            write_atomic(draft / UNVISITED, unvisited)
         if rejected:
-            write_csv(new / REJECTS, reading.rejects)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
+            write_csv(draft / REJECTS, reading.rejects)
+        commit(folder, _our_files(folder))
     finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        for scratch in (new, old):
-            shutil.rmtree(scratch, ignore_errors=True)
+        remove(draft)
+        if not existed:
+            with suppress(OSError):  # unless it is empty
+                folder.rmdir()
+    sizes = len(checkins), checkins[USER].nunique(), len(places)
+    understood = [*reading.understood, first_checkin(checkins)]
     return Conversion(
-        folder, reading.formats, len(checkins), checkins[USER].nunique(), len(places), rejected, deselected
+        folder, reading.formats, *sizes, rejected, deselected, reading.duplicates, len(unvisited), understood
     )
 
 
-def _is_in(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+def _visited_and_not(reading: Reading, checkins: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The places of the check-ins, and the others in the chosen area that a table of places lists."""
+    places = reading.places
+    visited = np.bincount(checkins[PLACE].cat.codes, minlength=len(places)) > 0
+    usable = places[LATITUDE].notna().to_numpy() & (places[PLACE] != "").to_numpy(bool)
+    return places[visited], places[np.all([~visited, reading.listed, usable, *areas(places, options).values()], axis=0)]
+
+
+def _check_replaceable(folder: Path, sources: Sources, overwrite: bool) -> None:
+    present = [path for path in folder.iterdir() if path.name != DRAFT] if folder.exists() else []
+    if not present:
+        return
+    if not is_ours(folder):
+        raise not_ours(folder, "--dataset")
+    if not overwrite:
+        raise InputError(f"{folder} exists. Add --overwrite to replace it, or choose another --dataset.")
+    replaced = [folder / name for name in _our_files(folder)]
+    check_not_inputs(replaced, source_files(sources), "--dataset")
+    foreign = [path for path in (folder / CACHE).glob("*") if not path.match("*node2vec-*.npz")]
+    if foreign:
+        raise not_ours(foreign[0], "--dataset")

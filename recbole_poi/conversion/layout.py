@@ -1,17 +1,22 @@
 """Recognising a file from its first rows: its format, where its data starts, and which column holds what."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import pandas as pd
 
 from recbole_poi.conversion.formats import COLUMN_NAMES, FORMATS, TABLE, Format
 from recbole_poi.conversion.options import Options
-from recbole_poi.errors import InputError, unknown
+from recbole_poi.errors import InputError
 
 HEAD_ROWS = 200
 
 _NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _DATE = re.compile(r".*(\d:\d\d|\d[-/.]\d+[-/.]\d|[A-Za-z]{3}.*\d{4}).*|\d{9,}(\.\d+)?|\d{5}\.\d+")
 _CELL_SHAPES = {"latitude": _NUMBER, "longitude": _NUMBER, "offset": _NUMBER, "time": _DATE}
+# Without a time to go by, any table of counts or ids would pass for places.
+_PLACE_SHAPES = dict.fromkeys(("latitude", "longitude"), re.compile(r"[-+−]?\d{0,3}[.,]\d+(e-\d+)?", re.IGNORECASE))
+_SURELY_A_TIME = re.compile(r".*(\d:\d\d|\d[-/.]\d+[-/.]\d).*|\d{9,}(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,40 @@ class Layout:
         names = [self.header[self.position[role]] for role in ("time", "date") if self.header and role in self.position]
         return self.format.utc or any(re.search("utc|gmt", name, re.IGNORECASE) for name in names)
 
+    def is_at(self, role: str, name: str) -> bool:
+        """Whether the role went to the column of this name, or of this number from 1."""
+        column = self.position.get(role)
+        return column is not None and plain(name) in (str(column + 1), *map(plain, self.header[column : column + 1]))
+
+
+@dataclass(eq=False)
+class Table:
+    name: str
+    layout: Layout
+    cells: pd.DataFrame  # text, "" where empty, indexed by line number
+    broken: list[tuple[int, str, str]] = field(default_factory=list)  # line, cause, text
+
+    @property
+    def has_time(self) -> bool:
+        return bool(self.layout.position.keys() & {"time", "date"})
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it is about something else, such as users or their friends."""
+        roles = self.layout.position.keys()
+        about_places = "place" in roles and roles & {"user", "latitude", "longitude", "point"}
+        return not (about_places or self.has_time or _has_times(self.cells.head(HEAD_ROWS).to_numpy().tolist()))
+
+    def column(self, role: str) -> pd.Series:
+        return self.cells[self.layout.position[role]]
+
+    def by_role(self) -> pd.DataFrame:
+        return pd.DataFrame({role: self.column(role) for role in self.layout.position})
+
+
+class NoData(InputError):
+    """A file that shows no sign of holding check-ins or places."""
+
 
 def plain(name: str) -> str:
     """A column's name without letter case, punctuation or RecBole's type."""
@@ -36,19 +75,65 @@ def plain(name: str) -> str:
 
 def recognise(rows: list[list[str]], options: Options) -> Layout | None:
     """The layout of a table that starts with `rows`, or None if they fit no format."""
-    formats = [format for format in FORMATS if not options.format or format.name == options.format.lower()]
     for index, row in enumerate(rows):
-        names = [plain(cell) for cell in row]
-        signed = (format for format in formats if format.signature and set(format.signature.split()) <= set(names))
-        format = next(signed, formats[0] if options.format else TABLE)
-        position = _find_columns(names, format, options.columns)
-        if len(position) >= 3 or ("place" in position and "point" in position):
-            return Layout(format, index + 1, len(row), position, row)
-    if options.columns and all(number.isdigit() for number in options.columns.values()):
-        roles = {int(number): role for role, number in options.columns.items()}
-        formats = [Format("table", positions=" ".join(roles.get(i + 1, "-") for i in range(max(roles))))]
+        layout = _with_header(index, row, options)
+        if len(layout.position) >= 3 or layout.position.keys() >= {"place", "point"}:
+            return layout
+    of_checkins, of_places = _numbered(options.columns), _numbered(options.place_columns)
+    formats = [*([of_checkins] if of_checkins else _formats(options)), *([of_places] if of_places else [])]
     layouts = (_without_header(rows, format, exact=format.name != "table") for format in formats if format.positions)
     return next(filter(None, layouts), None)
+
+
+def partial_header(rows: list[list[str]], options: Options) -> Layout | None:
+    """Where nothing is recognised: the header that names the most roles, so that the missing ones can be named."""
+    layouts = [_with_header(index, row, options) for index, row in enumerate(rows) if sum(map(bool, row)) > 1]
+    best = max(layouts, key=lambda layout: len(layout.position), default=None)
+    return best if best and len(best.position) > 1 else None
+
+
+def unrecognised(name: str, rows: list[list[str]], options: Options) -> InputError:
+    width = max(map(len, rows), default=0)
+    first = next((row for row in rows if len(row) == width), [])
+    formats = ", ".join(dict.fromkeys(format.name for format in _formats(options)))
+    return (InputError if _has_times(rows) else NoData)(
+        f"{name} fits no known format ({formats}). Its first row is: {', '.join(first)[:300]}. Name the columns with "
+        "--columns=user=A,place=B,time=C,latitude=D,longitude=E, by their numbers if there is no header, and those of "
+        "a file of places with --place_columns=place=A,latitude=B,longitude=C. If the row is not split into its "
+        "columns, give --separator."
+    )
+
+
+def _has_times(rows: list[list[str]]) -> bool:
+    return 2 * sum(any(_SURELY_A_TIME.fullmatch(cell[:60].strip()) for cell in row) for row in rows) >= max(
+        len(rows), 1
+    )
+
+
+def _formats(options: Options) -> list[Format]:
+    return [format for format in FORMATS if not options.format or format.name == options.format.lower()]
+
+
+def _numbered(mapped: dict[str, str]) -> Format | None:
+    if not mapped or not all(number.isdecimal() for number in mapped.values()):
+        return None
+    roles = {int(number): role for role, number in mapped.items()}
+    return Format("table", positions=" ".join(roles.get(i + 1, "-") for i in range(max(roles))), benchmark=False)
+
+
+def _with_header(index: int, row: list[str], options: Options) -> Layout:
+    names, formats = [plain(cell) for cell in row], _formats(options)
+    typed = any(re.search(":token|:float", cell) for cell in row)
+    signed = (
+        format
+        for format in formats
+        if format.signature and set(format.signature.split()) <= set(names) and (typed or format.name != "recbole")
+    )
+    format = next(signed, formats[0] if options.format else TABLE)
+    position = _find_columns(names, format, options.columns)
+    if "user" not in position and all(plain(name) in names for name in options.place_columns.values()):
+        position = _find_columns(names, format, options.columns | options.place_columns)
+    return Layout(format, index + 1, len(row), position, row)
 
 
 def _find_columns(names: list[str], format: Format, mapped: dict[str, str]) -> dict[str, int]:
@@ -65,7 +150,8 @@ def _find_columns(names: list[str], format: Format, mapped: dict[str, str]) -> d
 
 def _without_header(rows: list[list[str]], format: Format, exact: bool) -> Layout | None:
     roles = format.positions.split()
-    shaped = [(column, _CELL_SHAPES[role]) for column, role in enumerate(roles) if role in _CELL_SHAPES]
+    shapes = _CELL_SHAPES if "time" in roles else _PLACE_SHAPES
+    shaped = [(column, shapes[role]) for column, role in enumerate(roles) if role in shapes]
     filled = [(index, row) for index, row in enumerate(rows) if sum(map(bool, row)) > 2]
     fitting = [
         row
@@ -82,23 +168,10 @@ def _without_header(rows: list[list[str]], format: Format, exact: bool) -> Layou
     return Layout(format, first, len(fitting[0]), position, [])
 
 
-def check_columns(name: str, layout: Layout, mapped: dict[str, str]) -> None:
-    """Refuse a table that is neither check-ins nor places, or that has two columns under a name in use."""
-    roles = set(layout.position)
-    names = [plain(cell) for cell in layout.header]
-    for column in layout.position.values():
+def check_unambiguous(table: Table) -> None:
+    """Refuse a table that has two columns under a name in use."""
+    header = table.layout.header
+    names = [plain(cell) for cell in header]
+    for column in table.layout.position.values():
         if names and names.count(names[column]) > 1:
-            raise InputError(f"{name} has two columns named {layout.header[column]!r}. Rename or delete one.")
-    if roles & {"user", "time", "date"}:
-        missing = [role for role in ("user", "place") if role not in roles]
-        missing += [] if roles & {"time", "date"} else ["time"]
-    else:
-        missing = [role for role in ("place", "latitude", "longitude") if role not in roles and "point" not in roles]
-    for role in missing:
-        if role in mapped:
-            raise unknown(f"column of {name}", mapped[role], layout.header)
-    if missing:
-        raise InputError(
-            f"{name} has no column for the {' or '.join(missing)}. Its columns are: {', '.join(layout.header)}. "
-            f"Name the right one with --columns={','.join(role + '=NAME' for role in missing)}."
-        )
+            raise InputError(f"{table.name} has two columns named {header[column]!r}. Rename or delete one.")

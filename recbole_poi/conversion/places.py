@@ -8,14 +8,17 @@ from recbole_poi.conversion.zones import zones_at
 from recbole_poi.errors import InputError
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, NO_CATEGORY
 
-_SWAP_SAMPLE = 200
+_SAMPLE = 200
+_POINT = (
+    r"(?i)^(?:\[|(?:srid=4326;)?point ?z? ?\()\s*(?P<longitude>[^,\s]+)[,\s]+(?P<latitude>[^,\s)\]]+)[-\d.\s]*[)\]]$"
+)
 
 
 def with_coordinates(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows with latitude and longitude as numbers, NaN where absent."""
     if "point" in rows:
-        point = rows.pop("point").str.extract(r"^\[\s*(?P<longitude>[^,\s]+)\s*,\s*(?P<latitude>[^,\s]+)\s*\]$")
-        rows = rows.assign(**point.fillna(""))
+        point = rows.pop("point").str.extract(_POINT).fillna("")
+        rows = rows.assign(**{axis: point[axis] for axis in point if axis not in rows})
     return rows.assign(**{axis: to_number(rows[axis]) if axis in rows else np.nan for axis in (LATITUDE, LONGITUDE)})
 
 
@@ -27,10 +30,21 @@ def at_zero(rows: pd.DataFrame) -> np.ndarray:
     return ((rows[LATITUDE] == 0) & (rows[LONGITUDE] == 0)).to_numpy()
 
 
+def _some_points(rows: pd.DataFrame) -> np.ndarray:
+    """[latitude and longitude, points]"""
+    sample = rows.iloc[:: max(1, len(rows) // _SAMPLE)]
+    return sample.loc[~at_zero(sample), [LATITUDE, LONGITUDE]].dropna().to_numpy().T
+
+
+def main_zone(rows: pd.DataFrame) -> str | None:
+    """The time zone that most rows lie in."""
+    zones = pd.Series(zones_at(*_some_points(rows[~impossible(rows)]))).mode()
+    return zones[0] if len(zones) else None
+
+
 def check_not_swapped(name: str, rows: pd.DataFrame, trust_sea: bool) -> None:
     """Stop if most points are off the map, in Antarctica or at sea, and would be on inhabited land if swapped."""
-    sample = rows.iloc[:: max(1, len(rows) // _SWAP_SAMPLE)]
-    north, east = sample.loc[~at_zero(sample), [LATITUDE, LONGITUDE]].dropna().to_numpy().T
+    north, east = _some_points(rows)
 
     def inhabited(latitude: np.ndarray, longitude: np.ndarray) -> float:
         possible = (latitude > -60) & (latitude <= 90) & (np.abs(longitude) <= 180)

@@ -1,16 +1,14 @@
 """The named public data sets, and getting their publishers' files."""
 
-import logging
+import gzip
 import zipfile
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from recbole_poi.errors import InputError
 from recbole_poi.files import sha256
-
-_TIMEOUT_SECONDS = 5
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -19,6 +17,7 @@ class Publication:
     sha256: str
     member: str | None = None  # the file inside a zip archive
     hash_unpacked: bool = False  # `sha256` is that of the file inside the .gz
+    mirrors: tuple[str, ...] = ()
 
     @property
     def file(self) -> str:
@@ -28,12 +27,20 @@ class Publication:
     def unpacked(self) -> str:
         return Path(self.member).name if self.member else Path(self.file).stem
 
+    def matches(self, path: Path) -> bool:
+        with suppress(gzip.BadGzipFile, EOFError, zlib.error):
+            return sha256(path, gzip.open if self.hash_unpacked else open) == self.sha256
+        return False
+
 
 def _tsmc2014(city: str) -> Publication:
     return Publication(
         "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
         "cbe3fdab373d24b09b5fc53509c8958c77ff72b6c1a68589ce337d4f9a80235b",
         f"dataset_tsmc2014/dataset_TSMC2014_{city}.txt",
+        mirrors=(  # linked from its author's page
+            "https://drive.usercontent.google.com/download?id=1VE67jfSN-GV6fkCfuyBEQJzk_qy-SfOk&export=download&confirm=t",
+        ),
     )
 
 
@@ -71,26 +78,13 @@ def publisher_file(name: str, data_path: Path, scratch: Path) -> Path:
 
 
 def _download(name: str, publication: Publication, data_path: Path, scratch: Path) -> None:
-    import pooch
-    import requests
+    from recbole_poi.conversion.download import DownloadFailed, download
 
-    logger.info("Downloading %s", publication.url)
-    pooch.get_logger().setLevel(logging.WARNING)
+    urls = (publication.url, *publication.mirrors)
     try:
-        checked = pooch.retrieve(
-            publication.url,
-            known_hash=None,
-            fname=publication.file,
-            path=scratch,
-            processor=pooch.Decompress() if publication.hash_unpacked else None,
-            downloader=pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT_SECONDS),
-        )
-        fault = None if sha256(Path(checked)) == publication.sha256 else "its checksum is wrong"
-    except (requests.RequestException, OSError, EOFError) as error:
-        fault = type(error).__name__
-    if fault:
+        download(urls, scratch, publication.matches).replace(data_path / publication.file)
+    except DownloadFailed as faults:
         raise InputError(
-            f"Could not download {name} ({fault}). Get {publication.file} from {publication.url}, save it in "
+            f"Could not download {name} ({faults}). Get {publication.file} from {' or '.join(urls)}, save it in "
             f"{data_path}, and run again. To try the package without a network, use --dataset=demo."
-        )
-    (scratch / publication.file).replace(data_path / publication.file)
+        ) from None

@@ -9,6 +9,20 @@ from recbole_poi.fields import LATITUDE, LONGITUDE, OFFSET, PLACE, TIME, USER
 from recbole_poi.geo import chord_km, to_cartesian
 
 
+def areas(places: pd.DataFrame, options: Options) -> dict[str, np.ndarray]:
+    """For each option that names an area, which places lie in it."""
+    north, east = places[LATITUDE].to_numpy(), places[LONGITUDE].to_numpy()
+    inside = {}
+    if options.bbox:
+        south_edge, west_edge, north_edge, east_edge = options.bbox
+        within = np.logical_and if west_edge <= east_edge else np.logical_or  # the box may span the date line
+        inside["bbox"] = (north >= south_edge) & (north <= north_edge) & within(east >= west_edge, east <= east_edge)
+    if options.center and options.radius_km:
+        chord = np.linalg.norm(to_cartesian(north, east) - to_cartesian(*options.center), axis=1)
+        inside["radius_km"] = chord <= chord_km(options.radius_km)
+    return inside
+
+
 def select(checkins: pd.DataFrame, places: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, dict[str, int]]:
     """The check-ins that the options keep, and how many each option removed.
 
@@ -16,16 +30,7 @@ def select(checkins: pd.DataFrame, places: pd.DataFrame, options: Options) -> tu
     """
     north, east = places[LATITUDE].to_numpy(), places[LONGITUDE].to_numpy()
     place = checkins[PLACE].cat.codes.to_numpy()
-    rules = {}
-    if options.bbox:
-        south_edge, west_edge, north_edge, east_edge = options.bbox
-        within = np.logical_and if west_edge <= east_edge else np.logical_or  # the box may span the date line
-        rules["bbox"] = ((north >= south_edge) & (north <= north_edge) & within(east >= west_edge, east <= east_edge))[
-            place
-        ]
-    if options.center and options.radius_km:
-        chord = np.linalg.norm(to_cartesian(north, east) - to_cartesian(*options.center), axis=1)
-        rules["radius_km"] = (chord <= chord_km(options.radius_km))[place]
+    rules = {option: inside[place] for option, inside in areas(places, options).items()}
     if options.since or options.until:
         day = ((checkins[TIME] + 60 * checkins[OFFSET]) // 86400).to_numpy(np.int64).astype("datetime64[D]")
         if options.since:

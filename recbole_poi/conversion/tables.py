@@ -1,74 +1,83 @@
 """Reading text files, workbooks, Parquet and DataFrames into tables of text that know their line numbers."""
 
-import bz2
 import codecs
 import csv
-import gzip
 import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow.parquet
 
-from recbole_poi.conversion.formats import FORMATS
-from recbole_poi.conversion.layout import HEAD_ROWS, Layout, check_columns, recognise
+from recbole_poi.conversion.delimited import read_delimited
+from recbole_poi.conversion.json_lines import is_json_lines, read_json_lines
+from recbole_poi.conversion.layout import (
+    HEAD_ROWS,
+    NoData,
+    Table,
+    check_unambiguous,
+    partial_header,
+    recognise,
+    unrecognised,
+)
 from recbole_poi.conversion.options import Options
+from recbole_poi.conversion.sources import Source, Sources, check_size, list_sources, open_source
 from recbole_poi.conversion.text import TEXT, substitute
-from recbole_poi.errors import InputError
+from recbole_poi.errors import InputError, NoRows
 
-_SEPARATORS = "\t,;| "
 _HEAD_BYTES = 1 << 17
 _UNREADABLE = (OSError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
-@dataclass
-class Table:
-    name: str
-    layout: Layout
-    cells: pd.DataFrame  # text, "" where empty, indexed by line number
-    broken: list[tuple[int, str, str]] = field(default_factory=list)  # line, cause, text
+def read_tables(sources: Sources, options: Options) -> tuple[list[Table], list[str]]:
+    """The tables in all sources, and a line for each that was skipped: an empty one, or a folder's other files."""
+    tables: list[Table] = []
+    skipped: dict[str, InputError] = {}
+    for source in list_sources(sources):
+        try:
+            tables += _read(source, options)
+        except (NoRows, NoData) as error:
+            if source.named and isinstance(error, NoData):
+                raise
+            skipped[source.name] = error
+    check_size("The data", sum(len(table.cells) for table in tables))
+    empty = [error for error in skipped.values() if isinstance(error, NoRows)]
+    if not tables or (empty and not any(table.has_time for table in tables)):
+        raise next(iter(empty or skipped.values()))
+    return tables, [f"Skipped {name}, which holds no check-ins and no places." for name in skipped]
 
-    def by_role(self) -> pd.DataFrame:
-        return pd.DataFrame({role: self.cells[column] for role, column in self.layout.position.items()})
 
-
-def read_tables(source: Path | pd.DataFrame, options: Options) -> list[Table]:
-    """The tables in one source: one, except for a workbook with several sheets of data."""
-    name = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+def _read(source: Source, options: Options) -> list[Table]:
+    """One table, except for a workbook with several sheets of data."""
+    name, content = source.name, source.content
     try:
-        if isinstance(source, pd.DataFrame):
-            tables = [_from_frame(name, source, options)]
-        elif source.suffix.lower() in (".parquet", ".pq"):
-            tables = [_from_frame(name, pd.read_parquet(source, dtype_backend="pyarrow"), options)]
-        elif source.suffix.lower() in (".xlsx", ".xlsm"):
-            sheets = pd.read_excel(source, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-            tables = [_from_sheet(f"{name} (sheet {title})", sheet, options) for title, sheet in sheets.items()]
+        if isinstance(content, pd.DataFrame):
+            tables = [_from_frame(name, content, options)]
+        elif content.suffix.lower() in (".parquet", ".pq"):
+            check_size(name, pyarrow.parquet.read_metadata(content).num_rows)
+            tables = [_from_frame(name, pd.read_parquet(content, dtype_backend="pyarrow"), options)]
+        elif content.suffix.lower() in (".xlsx", ".xlsm"):
+            tables = _from_workbook(content, options)
         else:
-            tables = [_from_text(source, options)]
+            tables = [_from_text(content, options)]
+    except MemoryError:
+        raise
     except UnicodeError as error:
         raise _wrong_encoding(name, str(error)) from None
     except _UNREADABLE as error:
         raise InputError(f"Cannot read {name}: {error}. Check that the file is whole, or get it again.") from None
-    found = [table for table in tables if table is not None]
-    if not found:
-        raise InputError(
-            f"{name} is empty, or fits {'no known format' if not options.format else 'no layout of ' + options.format}"
-            f" ({', '.join(dict.fromkeys(format.name for format in FORMATS))}). Name its columns with "
-            "--columns=user=A,place=B,time=C,latitude=D,longitude=E, or number them if it has no header."
-        )
-    for table in found:
-        check_columns(table.name, table.layout, options.columns)
+    for table in tables:
+        check_unambiguous(table)
         _tidy(table)
-    return found
+    if not (tables := [table for table in tables if len(table.cells) or table.broken]):
+        raise NoRows(f"{name} has a header and no rows.")
+    if not source.named and all(table.is_aside for table in tables):
+        raise NoData(f"{name} holds no check-ins and no places. Its columns are: {', '.join(tables[0].layout.header)}.")
+    return tables
 
 
 def _wrong_encoding(name: str, reason: str) -> InputError:
@@ -83,7 +92,7 @@ def _tidy(table: Table) -> None:
     cells = table.cells.apply(_trimmed) if len(table.cells) else table.cells
     keep = (cells != "").any(axis=1)
     if table.layout.header:
-        keep &= (cells != [name.strip() for name in table.layout.header]).any(axis=1)
+        keep &= (cells != [table.layout.header[column].strip() for column in cells]).any(axis=1)
     table.cells = cells if keep.all() else cells[keep]
 
 
@@ -93,23 +102,52 @@ def _trimmed(column: pd.Series) -> pd.Series:
     return column.str.strip()
 
 
-def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table | None:
+def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table:
+    if not len(frame):
+        raise NoRows(f"{name} has no rows.")
     frame = frame.reset_index(drop=not any(frame.index.names) or any(name in frame for name in frame.index.names))
-    layout = recognise([[str(column) for column in frame.columns]], options)
+    header = [[str(column) for column in frame.columns]]
+    layout = recognise(header, options) or partial_header(header, options)
     if layout is None:
-        return None
-    for role in ("user", "place"):
-        ids = frame.iloc[:, layout.position[role]] if role in layout.position else pd.Series([])
-        if ids.dtype.kind == "f" and ids.abs().max() >= 2**53:
-            raise InputError(f"The {role} ids of {name} are floats too long to be exact. Load that column as text.")
-    cells = pd.DataFrame({index: _as_text(frame.iloc[:, index]) for index in range(frame.shape[1])})
+        raise unrecognised(name, header + frame.head(HEAD_ROWS).astype(str).fillna("").to_numpy().tolist(), options)
+    columns = [_plain_values(frame.iloc[:, index]) for index in range(frame.shape[1])]
+    for role in layout.position.keys() & {"user", "place", "trajectory"}:
+        ids = columns[layout.position[role]]
+        if ids.dtype.kind == "f" and ids.abs().max() >= 2 ** (np.finfo(ids.dtype).nmant + 1):
+            raise InputError(
+                f"The {role} ids of {name} are {ids.dtype} numbers too long to be exact, so several may have become "
+                "one. Load that column from its origin as text or as integers."
+            )
+    cells = pd.DataFrame(dict(enumerate(map(_as_text, columns))))
     return Table(name, layout, cells.set_axis(cells.index + 1))
 
 
-def _from_sheet(name: str, sheet: pd.DataFrame, options: Options) -> Table | None:
-    cells = pd.DataFrame({column: _as_text(sheet[column]) for column in sheet})
-    layout = recognise(cells.head(HEAD_ROWS).to_numpy().tolist(), options)
-    return Table(name, layout, cells.set_axis(cells.index + 1).iloc[layout.first_row :]) if layout else None
+def _plain_values(column: pd.Series) -> pd.Series:
+    """Floats as numpy's, also out of categories and objects, with NaN for all that is no finite number."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "f":
+        column = column.astype(column.cat.categories.dtype)
+    column = column.infer_objects() if column.dtype == object and isinstance(column.iloc[0], float) else column
+    if column.dtype.kind != "f":
+        return column
+    values = column.to_numpy(getattr(column.dtype, "numpy_dtype", column.dtype), na_value=np.nan)
+    return pd.Series(np.where(np.isfinite(values), values, values.dtype.type("nan")), column.index)
+
+
+def _from_workbook(path: Path, options: Options) -> list[Table]:
+    sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    cells = {
+        title: pd.DataFrame({column: _as_text(sheet[column]) for column in sheet}) for title, sheet in sheets.items()
+    }
+    heads = {title: table.head(HEAD_ROWS).to_numpy().tolist() for title, table in cells.items()}
+    for find in (recognise, partial_header):
+        tables = [
+            Table(f"{path} (sheet {title})", layout, table.set_axis(table.index + 1).iloc[layout.first_row :])
+            for title, table in cells.items()
+            if (layout := find(heads[title], options))
+        ]
+        if tables:
+            return tables
+    raise unrecognised(str(path), max(heads.values(), key=len), options)
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -120,89 +158,18 @@ def _as_text(column: pd.Series) -> pd.Series:
     return pd.Series(pa.array(column).cast(pa.string()).fill_null(""), index=column.index, dtype=TEXT)
 
 
-def _open_zipped(path: Path, mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if len(names) != 1:
-            raise InputError(f"{path} holds {len(names)} files. Unpack it, and name the ones to convert.")
-        return archive.open(names[0])
-
-
-_OPENERS: dict[str, Callable[[Path, str], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _open_zipped,
-}
-
-
-def _from_text(path: Path, options: Options) -> Table | None:
-    opener = _OPENERS.get(path.suffix.lower(), open)
-    with opener(path, "rb") as file:
+def _from_text(path: Path, options: Options) -> Table:
+    with open_source(path) as file:
         start = file.read(_HEAD_BYTES)
     head = start.decode(options.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
     if "\0" in head:
         raise _wrong_encoding(str(path), "it holds zero bytes")
-    lines = io.StringIO(head, newline="").readlines()[: -1 if len(start) == _HEAD_BYTES else None][:HEAD_ROWS]
-    for separator in _SEPARATORS:
-        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
-        if layout := recognise(rows, options):
-            break
-    else:
-        return None
-    encoding = options.encoding or ("utf-8-sig" if start.startswith(codecs.BOM_UTF8) else layout.format.encoding)
-    if len(lines) <= layout.first_row:
-        raise InputError(f"{path} has a header and no rows.")
-    with opener(path, "rb") as file:
-        return _parse(str(path), file, layout, separator, encoding)
-
-
-def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding: str) -> Table:
-    odd: dict[int, str] = {}  # rows of another width, by their index among the rows of data
-
-    def set_aside(row: Any) -> str:
-        odd[row.number - layout.first_row - 1] = row.text
-        return "skip"
-
-    names = [str(column) for column in range(layout.width)]
-    parsed = pyarrow.csv.read_csv(
-        file,
-        # Rows have numbers only when one thread reads.
-        pyarrow.csv.ReadOptions(
-            use_threads=False, skip_rows=layout.first_row, column_names=names, encoding=encoding, block_size=1 << 22
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    cells = parsed.to_pandas(types_mapper=pd.ArrowDtype).set_axis(range(layout.width), axis=1)
-    even = np.delete(np.arange(len(cells) + len(odd)), list(odd))
-    breaks = np.zeros(len(cells) + len(odd), np.int64)
-    breaks[even] = sum(pc.count_substring(column, "\n").to_numpy() for column in parsed.columns)
-    breaks[list(odd)] = [text.count("\n") for text in odd.values()]
-    line = layout.first_row + 1 + np.arange(len(breaks)) + np.cumsum(breaks) - breaks
-    cells.index = line[even]
-    for index in np.flatnonzero(breaks).tolist():
-        texts = [odd[index]] if index in odd else cells.loc[line[index]]
-        if any(text.partition("\n")[2].count(separator) >= layout.width - 1 for text in texts):
-            raise InputError(f"{name}, line {line[index]}: a quotation mark is not closed, and swallows later rows.")
-
-    table = Table(name, layout, cells)
-    needed = 1 + max(column for role, column in layout.position.items() if role not in ("category", "name"))
-    mended = {}
-    for index, text in odd.items():
-        row = next(csv.reader([text], delimiter=separator), [])
-        if not "".join(row).strip():
-            continue
-        if any(cell.strip() for cell in row[layout.width :]):
-            table.broken.append((line[index], "too many fields", text))
-        elif len(row) < layout.width and index == len(line) - 1:
-            table.broken.append((line[index], "cut-off last line", text))
-        elif len(row) < needed:
-            table.broken.append((line[index], "too few fields", text))
-        else:
-            mended[line[index]] = (row + [""] * layout.width)[: layout.width]
-    if mended:
-        table.cells = pd.concat([cells, pd.DataFrame.from_dict(mended, orient="index").astype(TEXT)]).sort_index()
-    return table
+    lines = io.StringIO(head, newline="").readlines()
+    lines = (lines[:-1] if len(start) == _HEAD_BYTES and len(lines) > 1 else lines)[:HEAD_ROWS]
+    if not "".join(lines).strip():
+        if head.strip() or len(start) == _HEAD_BYTES:
+            raise InputError(f"{path} starts with over {HEAD_ROWS} empty lines. Delete them.")
+        raise NoRows(f"{path} is empty.")
+    if is_json_lines(lines):
+        return read_json_lines(path, lines, options)
+    return read_delimited(path, lines, start.startswith(codecs.BOM_UTF8), options)

@@ -19,6 +19,7 @@ _ZONED = r"(?i)^(?P<clock>.*:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(?P<zone>z|utc|gmt|(
 _FOURSQUARE = r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d+) ([\d:]+) (\S+) (\d{4})$"
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)(?P<rest>(?:[ T,].*)?)$"
 _MAX_SPELLINGS = 8
+_SMALLEST_UNIX_TIME = 1e8  # March 1973
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Times:
     clock: np.ndarray  # seconds since 1970 as written; NaN where unreadable
     zone: np.ndarray  # minutes that the written clock is ahead of UTC; NaN where it does not say
     date_order: str | None = None  # which of day and month came first, if the column had to settle that
+    unix: bool = False
 
 
 def parse_times(text: pd.Series, options: Options, name: str) -> Times:
@@ -35,7 +37,10 @@ def parse_times(text: pd.Series, options: Options, name: str) -> Times:
     elif (iso := _strict_iso(text)) is not None:
         times = iso
     else:
-        times = _from_numbers(to_number(text))
+        number = to_number(text)
+        if 2 * np.isfinite(number).sum() < (text != "").sum():  # a stray small number among dates is just a bad row
+            number[number < _SMALLEST_UNIX_TIME] = np.nan
+        times = _from_numbers(number, name)
         if (spelled := np.isnan(times.clock)).any():
             read = _from_words(text[spelled], options.date_order, name)
             times.clock[spelled], times.zone[spelled], times.date_order = read.clock, read.zone, read.date_order
@@ -80,21 +85,27 @@ def _with_format(text: pd.Series, time_format: str) -> Times:
     return Times(to_seconds(moments.dt.tz_localize(None)) + 60 * np.nan_to_num(zone), zone)
 
 
-def _from_numbers(number: np.ndarray) -> Times:
+def _from_numbers(number: np.ndarray, name: str) -> Times:
     """Unix time in seconds or finer, a spreadsheet's day number, or digits such as 20120403180009."""
     number = np.where(np.isfinite(number) & (number > 0), number, np.nan)
     no_zone = np.full(len(number), np.nan)
     if np.isnan(number).all():
         return Times(number, no_zone)
     typical = np.nanmedian(number)
-    if 1e4 < typical < 1e5:
+    if _SPREADSHEET_1970 < typical < 1e5:
         return Times(np.round((number - _SPREADSHEET_1970) * _DAY), no_zone)
     for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if 1990 <= typical / 10 ** (digits - 4) < 2100:
             written = pd.Series(number).map("{:.0f}".format)
             return Times(to_seconds(pd.to_datetime(written, format=spelling, errors="coerce")), no_zone)
+    if typical < _SMALLEST_UNIX_TIME:
+        raise InputError(
+            f"The times of {name} are numbers such as {typical:.10g}. As Unix times they would lie around 1970, so "
+            "they may count days, minutes or steps from some start, which gives no date and no hour of the day. Turn "
+            "them into dates with times, or name another column with --columns=time=NAME."
+        )
     thousands = np.clip((np.log10(number) - 8) // 3, 0, 3)  # 10^11 seconds would be the year 5138
-    return Times(number / 1000**thousands, np.zeros(len(number)))
+    return Times(number / 1000**thousands, np.zeros(len(number)), unix=True)
 
 
 def _from_words(text: pd.Series, date_order: str | None, name: str) -> Times:

@@ -146,9 +146,9 @@ def _draw_negatives(dataset: CheckinDataset, target: Tensor, mode: str) -> Tenso
     if count >= (available := int(weight.count_nonzero())):
         raise InputError(f"Evaluation mode {mode} needs over {count} places, and there are {available}. Use mode full.")
     generator = torch.Generator().manual_seed(_NEGATIVES_SEED)
-    return torch.cat(
-        [
-            torch.multinomial(weight.repeat(len(part), 1).scatter_(1, part[:, None], 0), count, generator=generator)
-            for part in target.split(max(1, _SCORES_PER_BATCH // dataset.item_num))
-        ]
-    )
+    # Filled in place: small tensors kept from each batch would pin its freed weights in the heap.
+    negatives, size = target.new_empty(len(target), count), max(1, _SCORES_PER_BATCH // dataset.item_num)
+    for part, drawn in zip(target.split(size), negatives.split(size), strict=True):
+        others = weight.repeat(len(part), 1).scatter_(1, part[:, None], 0)
+        drawn.copy_(torch.multinomial(others, count, generator=generator))
+    return negatives

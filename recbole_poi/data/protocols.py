@@ -12,6 +12,7 @@ from recbole_poi.errors import InputError
 from recbole_poi.fields import SPLIT, SPLITS, TIME, TRAJECTORY
 
 TRAIN, VALID, TEST = range(3)
+OUT_OF_ORDER = "not in time order"
 _RATIOS = {"per_user": (81, 9, 10), "temporal": (8, 1, 1), "trajectory": (8, 1, 1)}
 _TRAJECTORY_GAP_SECONDS = 24 * 3600
 
@@ -21,14 +22,18 @@ class Protocol:
     name: str
     ratios: list[float] | None = None  # train, valid, test, where they are not the protocol's own
     files_split: bool = False
+    valid_from_train: bool = False  # the files have no valid
+    out_of_order: bool = False  # in the files, a user has a check-in of an earlier split after one of a later split
 
     def __str__(self) -> str:
         notes = ["the files' split"] if self.files_split else ["our split"] if self.name == "trajectory" else []
+        notes += ["valid is the last tenth of each user's train rows"] * self.valid_from_train
+        notes += [OUT_OF_ORDER] * self.out_of_order
         notes += ["ratios " + ":".join(f"{ratio:g}" for ratio in self.ratios)] if self.ratios else []
         return f"{self.name} ({', '.join(notes)})" if notes else self.name
 
 
-def choose_protocol(settings: Mapping[str, Any], columns: pd.Index, default: str) -> Protocol:
+def choose_protocol(settings: Mapping[str, Any], checkins: pd.DataFrame, default: str) -> Protocol:
     """The protocol that `protocol`, RecBole's `eval_args` and `benchmark_filename`, or else the data ask for."""
     name, split = settings["protocol"], settings["eval_args"]["split"]
     if split:
@@ -42,20 +47,26 @@ def choose_protocol(settings: Mapping[str, Any], columns: pd.Index, default: str
     if settings["benchmark_filename"]:
         if name not in (None, "given", "trajectory"):
             raise InputError(f"--benchmark_filename gives the split, which --protocol={name} would ignore.")
-        name = name or ("trajectory" if TRAJECTORY in columns else "given")
-    name = name or ("trajectory" if SPLIT in columns else default)
-    if name == "given" and SPLIT not in columns:
+        name = name or ("trajectory" if TRAJECTORY in checkins else "given")
+    name = name or ("trajectory" if SPLIT in checkins else default)
+    if name == "given" and SPLIT not in checkins:
         raise InputError("--protocol=given needs data with its own split. Choose another protocol.")
-    return Protocol(name, files_split=name in ("given", "trajectory") and SPLIT in columns)
+    if name in ("given", "trajectory") and SPLIT in checkins:
+        return Protocol(name, files_split=True, valid_from_train=set(checkins[SPLIT].unique()) == {"train", "test"})
+    return Protocol(name)
 
 
 def assign_splits(checkins: pd.DataFrame, user: np.ndarray, protocol: Protocol) -> np.ndarray:
     """TRAIN, VALID or TEST for each check-in of a table that is ordered by user and time."""
     if protocol.files_split:
-        return pd.Categorical(checkins[SPLIT], SPLITS).codes
+        split = pd.Categorical(checkins[SPLIT], SPLITS).codes.copy()
+        if protocol.valid_from_train:
+            rows = np.flatnonzero(split == TRAIN)
+            position, size = _position_in_user(user[rows])
+            split[rows[position >= np.maximum(size * 9 // 10, 1)]] = VALID
+        return split
     if protocol.name in ("per_user", "leave_one_out"):
-        size = np.bincount(user)[user]
-        position = np.arange(len(user)) - np.searchsorted(user, user)
+        position, size = _position_in_user(user)
     else:
         size = np.array(len(user))
         position = np.empty(len(user), np.int64)
@@ -73,6 +84,15 @@ def assign_splits(checkins: pd.DataFrame, user: np.ndarray, protocol: Protocol) 
     return (position >= valid_from).astype(np.int8) + (position >= test_from)
 
 
+def _position_in_user(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of some sorted users' rows, its position among its user's, and their number."""
+    return np.arange(len(user)) - np.searchsorted(user, user), np.bincount(user)[user]
+
+
+def is_out_of_order(user: np.ndarray, split: np.ndarray) -> bool:
+    return bool(((np.diff(split) < 0) & (np.diff(user) == 0)).any())
+
+
 def _floor_share(count: np.ndarray, share: Fraction) -> np.ndarray:
     return count * share.numerator // share.denominator
 
@@ -88,9 +108,11 @@ def number_trajectories(checkins: pd.DataFrame, user: np.ndarray, split: np.ndar
 
 def find_targets(user: np.ndarray, place: np.ndarray, split: np.ndarray, trajectory: np.ndarray | None) -> np.ndarray:
     """Whether each check-in is a target of its split."""
+    train = split == TRAIN
     if trajectory is None:
-        return np.diff(user, prepend=-1) == 0
+        follows = np.diff(user, prepend=-1) == 0
+        follows[train] = np.diff(user[train], prepend=-1) == 0  # a train target sees train check-ins only
+        return follows
     follows = np.diff(trajectory, prepend=-1) == 0
     ends = np.diff(trajectory, append=-1) != 0
-    train = split == TRAIN
     return follows & (train | (ends & np.isin(user, user[train]) & np.isin(place, place[train])))

@@ -45,6 +45,7 @@ class Task:
         self.log = Checkins.of(user + 1, place + 1, checkins[TIME].to_numpy(), checkins[OFFSET].to_numpy())
         split = pd.Categorical(checkins[SPLIT], SPLITS).codes
         trajectory = checkins[TRAJECTORY].to_numpy() if TRAJECTORY in checkins else None
+        self.protocol = replace(self.protocol, out_of_order=protocols.is_out_of_order(user, split))
         self.split = torch.tensor(split)
         self.train = self.split == TRAIN
         self.is_target = torch.tensor(protocols.find_targets(user, place, split, trajectory))
@@ -54,12 +55,15 @@ class Task:
         target = (self.is_target & (self.split == SPLITS.index(split))).nonzero()[:, 0]
         everything = torch.arange(len(self.log))
         begin = torch.searchsorted(self.log.user, self.log.user[target])
+        train = everything[self.train]
+        if split == "train" and self.protocol.out_of_order:  # otherwise all before a train check-in is train too
+            bounds = torch.searchsorted(train, begin), torch.searchsorted(train, target)
+            return Queries(self.log, train, *bounds, self.log[target])
         if self.history_scope == "all" or split == "train":
             return Queries(self.log, everything, begin, target, self.log[target])
         # Each history is the user's earlier train check-ins, then the current trajectory.
         trajectory = torch.tensor(self.city.checkins[TRAJECTORY].to_numpy())
         current = torch.searchsorted(trajectory, trajectory[target])
-        train = everything[self.train]
         low = torch.stack([torch.searchsorted(train, begin), current + len(train)], 1)
         high = torch.stack([torch.searchsorted(train, current), target + len(train)], 1)
         visible = torch.cat([train, everything])[spread(low.flatten(), high.flatten())[1]]
@@ -123,7 +127,7 @@ def split_city(city: City, settings: Mapping[str, Any]) -> City:
     defaults = (
         {} if SPLIT in city.checkins else shipped_settings(PROPERTIES / "dataset" / f"{settings['dataset']}.yaml")
     )
-    protocol = protocols.choose_protocol(settings, city.checkins.columns, defaults.get("protocol", "temporal"))
+    protocol = protocols.choose_protocol(settings, city.checkins, defaults.get("protocol", "temporal"))
     intervals = [settings[key] or defaults.get(key) for key in ("user_inter_num_interval", "item_inter_num_interval")]
     checkins = filter_by_counts(city.checkins, *intervals)
     before, after = _sizes(city.checkins), _sizes(checkins)

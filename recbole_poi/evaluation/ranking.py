@@ -1,6 +1,6 @@
 """RecBole's `Collector` and `Evaluator`, over one rank per target."""
 
-from collections import defaultdict
+from types import MethodType
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from recbole.evaluator import Collector, Evaluator
 from recbole.evaluator.collector import DataStruct
 from torch import Tensor
 
-from recbole_poi.compat import numpy_aliases
+from recbole_poi.compat import OLD_NUMPY, rebound
 from recbole_poi.data.loaders import Answers
 from recbole_poi.data.ragged import segment_sum
 from recbole_poi.errors import InputError
@@ -30,8 +30,19 @@ class RankCollector(Collector):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.parts: dict[str, list[Tensor]] = defaultdict(list)
         self.ranks: Ranks = {}  # of the last evaluation
+        self._filled = 0
+
+    def start(self, targets: int) -> None:
+        """Make room for all results now. Small tensors kept from each batch would pin its freed scores in the heap."""
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("rank", "candidates", "new_rank", "new_candidates"), ())
+        if self.register.need("rec.items"):
+            shapes |= dict.fromkeys(("items", "new_items"), (max(self.topk),))
+        self.ranks = {
+            name: torch.zeros(targets, *shape, dtype=torch.long, device=self.device) for name, shape in shapes.items()
+        }
+        self.ranks["revisit"] = torch.zeros(targets, dtype=torch.bool, device=self.device)
+        self._filled = 0
 
     def eval_batch_collect(self, scores: Tensor, answers: Answers, *_: Any) -> None:
         """A tie counts against the target. Shape of `scores`: [targets, places + 1]."""
@@ -58,11 +69,11 @@ class RankCollector(Collector):
             listed[target, visited] = -torch.inf
             found["new_items"] = listed.topk(top).indices
         for name, part in found.items():
-            self.parts[name].append(part)
+            self.ranks[name][self._filled : self._filled + len(part)] = part
+        self._filled += len(scores)
 
     def get_data_struct(self) -> DataStruct:
-        self.ranks = {name: torch.cat(parts).cpu() for name, parts in self.parts.items()}
-        self.parts.clear()
+        self.ranks = {name: column.cpu() for name, column in self.ranks.items()}
         self.data_struct.set("ranks", self.ranks)
         return self.data_struct
 
@@ -76,6 +87,8 @@ class RankEvaluator(Evaluator):
         metrics = list(dict.fromkeys(["recall", "ndcg", *config["metrics"]]))
         super().__init__(config.final_config_dict | {"metrics": metrics, "topk": self.topk})
         for metric in self.metric_class.values():
+            if hasattr(metric, "metric_info") and "np" in metric.metric_info.__globals__:
+                metric.metric_info = MethodType(rebound(metric.metric_info.__func__, np=OLD_NUMPY), metric)
             if "rec.items" in metric.metric_need:  # the lists are only as long as was asked for
                 metric.topk = config["topk"]
 
@@ -85,8 +98,7 @@ class RankEvaluator(Evaluator):
         dataobject.set("rec.topk", torch.cat([rank == torch.arange(1, self.topk[-1] + 1), one], 1))
         dataobject.set("rec.meanrank", torch.cat([rank, ranks["candidates"][:, None], one], 1))
         dataobject.set("rec.items", ranks.get("items"))
-        with numpy_aliases():
-            table = super().evaluate(dataobject) | {"mrr": rank.double().reciprocal().mean()}
+        table = super().evaluate(dataobject) | {"mrr": rank.double().reciprocal().mean()}
         return {name: float(table[name]) for name in self.names}
 
     def by_kind(self, dataobject: DataStruct) -> dict[str, Table | None]:

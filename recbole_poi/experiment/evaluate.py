@@ -4,6 +4,7 @@ from typing import Any
 
 from recbole_poi.errors import InputError, unknown
 from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.experiment.loading import load_run
 from recbole_poi.experiment.result import RunResult, measure_test
 from recbole_poi.experiment.trainer import POITrainer
 from recbole_poi.files import PathLike
@@ -24,8 +25,7 @@ def evaluate(run_dir: PathLike, model: str | None = None, **settings: Any) -> Ru
         if key in folder.settings():
             raise InputError(f"--{key} is fixed by the run. `evaluate` takes only: {', '.join(_MAY_CHANGE)}.")
         raise unknown("setting", key, _MAY_CHANGE)
-    stored = folder.result()
-    overrides = user_settings(None, settings) | {"valid_metric": "mrr"}
-    trainer = POITrainer(*folder.load_model(False, model, overrides))
+    saved = load_run(folder, model, user_settings(None, settings) | {"valid_metric": "mrr"})
+    trainer = POITrainer(saved.config, saved.model, saved.dataset)
     measured = trainer.measure("valid") | measure_test(trainer, trainer.config.settings)[0]
-    return RunResult(stored | measured, folder.path)
+    return RunResult(saved.result | measured, folder.path)

@@ -1,10 +1,9 @@
 """The run folder: what it holds, and how it is written and read. See docs/runs.md."""
 
+import hashlib
 import json
-import logging
-import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,21 +14,16 @@ import pyarrow as pa
 import yaml
 from filelock import FileLock, Timeout
 
-from recbole_poi.compat import POIConfig
+from recbole_poi import staging
 from recbole_poi.conversion.atomic import City
-from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
-from recbole_poi.experiment.migrations import upgrade_weights
-from recbole_poi.files import PathLike, sha256, whole_file, write_json, write_text
-from recbole_poi.logs import logging_to
-from recbole_poi.models import registry
-from recbole_poi.models.build import build_model
-from recbole_poi.settings.resolve import Settings, resolve
+from recbole_poi.experiment.manifest import FORMAT_VERSION, damaged, is_manifest, read_manifest
+from recbole_poi.files import PathLike, private_file, private_folder, sha256, whole_file, write_json, write_text
+from recbole_poi.logs import LogFile, logging_to
+from recbole_poi.ownership import not_ours
+from recbole_poi.settings.resolve import Settings, first_difference
 from recbole_poi.settings.text import read_settings
-from recbole_poi.tensor_file import load_tensors
-
-FORMAT_VERSION = 2
 
 MANIFEST = "run.json"
 SETTINGS, CHECKINS, PLACES = "settings.yaml", "checkins.parquet", "places.parquet"
@@ -37,7 +31,9 @@ WEIGHTS, REFIT_WEIGHTS = "weights.npz", "refit_weights.npz"
 CHECKPOINT, REFIT_CHECKPOINT = "checkpoint.npz", "refit_checkpoint.npz"
 RESULT, RANKS, LOG, TENSORBOARD = "result.json", "ranks.csv", "run.log", "tensorboard"
 _CHECKED = (SETTINGS, CHECKINS, PLACES, WEIGHTS, REFIT_WEIGHTS, RESULT, RANKS)
-_CONTENTS = (MANIFEST, *_CHECKED, CHECKPOINT, REFIT_CHECKPOINT, LOG, TENSORBOARD)
+CONTENTS = (MANIFEST, *_CHECKED, CHECKPOINT, REFIT_CHECKPOINT, LOG, TENSORBOARD)
+
+Code = dict[str, str]
 
 
 def new_folder(label: str) -> Path:
@@ -46,7 +42,7 @@ def new_folder(label: str) -> Path:
     for attempt in count(1):
         path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
         try:
-            path.mkdir(parents=True)
+            path.mkdir(mode=0o700, parents=True)
         except FileExistsError:
             if not path.exists():
                 raise
@@ -58,8 +54,7 @@ def new_folder(label: str) -> Path:
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Create the folder, and hold it against other processes."""
-    path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / ".lock", timeout=0)
+    lock = FileLock(private_folder(path) / ".lock", timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -71,94 +66,118 @@ def exclusive(path: Path) -> Iterator[None]:
 
 
 class RunFolder:
-    """`run.json` is written after the files that it vouches for: once as a run starts, and once as it finishes."""
+    """`run.json` is written after the files that it vouches for: once as a run starts, and once as it finishes.
+
+    A run that is to replace a finished one trains in the folder's `draft`, and takes its place only when it is whole.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
 
     def __truediv__(self, name: str) -> Path:
-        return self.path / name
+        return staging.latest(self.path, name)
 
     @property
     def started(self) -> bool:
-        return (self / MANIFEST).is_file()
+        return is_manifest(self / MANIFEST)
 
     @property
     def finished(self) -> bool:
         return self.started and self.manifest()["finished"]
 
     @property
-    def occupied(self) -> bool:
-        return any((self / name).exists() for name in _CONTENTS)
+    def draft(self) -> "RunFolder":
+        return RunFolder(self.path / staging.DRAFT)
 
-    def clear(self) -> None:
-        """Delete a run's files, and nothing else."""
-        for name in _CONTENTS:
-            for path in [self / name, *self.path.glob(f".*.{name}")]:
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    @property
+    def newest(self) -> "RunFolder":
+        """The run that was started here last."""
+        return self.draft if self.draft.started else self
 
-    def start(self, settings: Settings, task: Task) -> None:
-        self.clear()
-        write_text(self / SETTINGS, yaml.safe_dump(settings, sort_keys=False))
+    def check_ours(self) -> None:
+        """Refuse a folder where a run's files would replace the user's."""
+        taken = [self / name for name in CONTENTS if (self / name).exists()]
+        if taken and not self.started:
+            raise not_ours(taken[0])
+
+    def new_draft(self) -> "RunFolder":
+        self.check_ours()
+        return RunFolder(staging.new_draft(self.path))
+
+    def start(self, settings: Settings, task: Task, code: Code) -> None:
+        draft = self.new_draft()
+        write_text(draft / SETTINGS, yaml.safe_dump(settings, sort_keys=False))
         for name, table in ((CHECKINS, task.city.checkins), (PLACES, task.city.places)):
-            with whole_file(self / name) as scratch:
+            with whole_file(draft / name) as scratch:
                 table.to_parquet(scratch, index=False)
-        self._seal(task, finished=False)
+        draft._seal({"finished": False, "data": task.city.record | {"fingerprint": task.fingerprint}, "code": code})
+        self.settle()
 
-    def finish(self, task: Task) -> None:
-        self._seal(task, finished=True)
-        for path in [self / CHECKPOINT, self / REFIT_CHECKPOINT, *self.path.glob(".*.npz")]:
-            path.unlink(missing_ok=True)
+    def finish(self) -> None:
+        run = self.newest
+        run._seal(run.manifest() | {"finished": True})
+        for name in (CHECKPOINT, REFIT_CHECKPOINT):
+            for path in [run / name, *run.path.glob(f".????????.{name}")]:  # and what a kill left half written
+                path.unlink(missing_ok=True)
+        self.settle()
 
-    def _seal(self, task: Task, finished: bool) -> None:
+    def settle(self) -> None:
+        """Let the draft take the folder over, unless it is unfinished and the folder holds a finished run."""
+        staging.settle(self.path, CONTENTS)
+        serves = False
+        with suppress(InputError):
+            serves = self.finished
+        if self.draft.started and (self.draft.finished or not serves):
+            self.check_ours()
+            staging.commit(self.path, CONTENTS)
+
+    def _seal(self, manifest: dict[str, Any]) -> None:
         files = {name: sha256(self / name) for name in _CHECKED if (self / name).exists()}
-        data = task.city.record | {"fingerprint": task.fingerprint}
-        write_json(
-            self / MANIFEST, {"format_version": FORMAT_VERSION, "finished": finished, "data": data, "files": files}
-        )
+        write_json(self / MANIFEST, {"format_version": FORMAT_VERSION} | manifest | {"files": files})
 
     def logging(self) -> AbstractContextManager[None]:
-        return logging_to(logging.FileHandler(self / LOG, encoding="utf-8"), "%(asctime)s %(levelname)s %(message)s")
+        return logging_to(LogFile(private_file(self / LOG), encoding="utf-8"), "%(asctime)s %(levelname)s %(message)s")
 
     def manifest(self) -> dict[str, Any]:
-        if not self.started:
+        if not (self / MANIFEST).is_file():
             raise InputError(
                 f"{self.path} is not a run folder: it has no {MANIFEST}. Give the folder that `run` names."
             )
+        return read_manifest(self / MANIFEST)
+
+    def identity(self) -> str:
+        """Equal for runs of equal settings, data and code."""
+        manifest = self.manifest()
+        parts = manifest["files"].get(SETTINGS), manifest["data"]["fingerprint"], manifest["code"]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+    def holds(self, settings: Settings, task: Task, code: Code) -> bool:
+        """Whether this is an undamaged run, finished or not, of just these settings, data and code."""
         try:
-            manifest = json.loads((self / MANIFEST).read_text(encoding="utf-8"))
-            newer = manifest["format_version"] > FORMAT_VERSION
-            whole = newer or (manifest.keys() >= {"finished", "files"} and "protocol" in manifest["data"])
-        except (ValueError, KeyError, TypeError):
-            whole = False
-        if not whole:
-            raise self._damaged(MANIFEST)
-        if newer:
-            raise InputError(
-                f"{self.path} has format version {manifest['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade recbole-poi."
-            )
-        return manifest
+            manifest = self.manifest()
+            for name in manifest["files"]:
+                self.checked(name)
+            same = (manifest["data"]["fingerprint"], manifest["code"]) == (task.fingerprint, code)
+            return same and not first_difference(self.settings(), settings)
+        except InputError:
+            return False
 
     def checked(self, name: str) -> Path:
         """The path of a file that is as the run wrote it."""
-        manifest = self.manifest()
+        manifest, path = self.manifest(), self / name
         if name not in manifest["files"] and not manifest["finished"]:
             raise InputError(
                 f"The run in {self.path} has not finished. Go on with `run --resume --output={self.path}`."
             )
-        if not (self / name).is_file() or sha256(self / name) != manifest["files"].get(name):
-            raise self._damaged(name)
-        return self / name
-
-    def _damaged(self, name: str) -> InputError:
-        return InputError(f"{self / name} is missing, damaged or edited. Restore it, or run again with --overwrite.")
+        if not path.is_file() or sha256(path) != manifest["files"].get(name):
+            raise damaged(path)
+        return path
 
     def settings(self) -> Settings:
         """As stored. The folder names a model, and never makes us import code."""
         settings = read_settings(self.checked(SETTINGS))
         if not str(settings.get("model")).isidentifier():
-            raise self._damaged(SETTINGS)
+            raise damaged(self / SETTINGS)
         return settings
 
     def result(self) -> dict[str, Any]:
@@ -167,22 +186,6 @@ class RunFolder:
     def task(self) -> Task:
         try:
             checkins, places = (pd.read_parquet(self.checked(name)) for name in (CHECKINS, PLACES))
-        except pa.ArrowException:
-            raise self._damaged(CHECKINS) from None
+        except pa.ArrowInvalid:
+            raise damaged(self / CHECKINS) from None
         return Task(City(checkins, places, self.manifest()["data"]), self.settings()["history_scope"])
-
-    def load_model(self, refit: bool, model: str | None, overrides: Settings) -> tuple[POIConfig, Any, CheckinDataset]:
-        """The held-out model or, with `refit`, the one trained on all check-ins if there is one."""
-        if model:
-            registry.find(model)
-        settings = resolve(self.settings() | {"gpu_id": "0", "use_gpu": True} | overrides, warn_unused=False)
-        refit = refit and settings["refit"]
-        weights = self.checked(REFIT_WEIGHTS if refit else WEIGHTS)
-        task = self.task()
-        config, built, dataset = build_model(settings, task.all_train() if refit else task)
-        try:
-            version = self.manifest()["format_version"]
-            built.load_state_dict(upgrade_weights(load_tensors(weights)[0], settings["model"], version))
-        except RuntimeError as error:
-            raise InputError(f"{weights} does not fit the model {settings['model']}: {error}") from None
-        return config, built.eval(), dataset

@@ -10,7 +10,7 @@ from recbole.evaluator import smaller_metrics
 from recbole.trainer import HyperTuning as RecBoleHyperTuning
 from recbole.utils import dict2str
 
-from recbole_poi.compat import numpy_aliases
+from recbole_poi.compat import OLD_NUMPY, rebound
 from recbole_poi.errors import InputError
 from recbole_poi.experiment.folder import RunFolder
 from recbole_poi.experiment.prepare import Tasks
@@ -18,6 +18,8 @@ from recbole_poi.experiment.run import Job
 from recbole_poi.experiment.search import Params, Search, read_space
 from recbole_poi.files import PathLike, write_text
 from recbole_poi.settings.resolve import ConfigFiles, Settings, resolve, user_settings
+
+_MAX_TRIALS = 10_000
 
 Objective = Callable[..., dict[str, Any]]
 
@@ -76,18 +78,26 @@ class HyperTuning(RecBoleHyperTuning):
         seed: int = 2020,
     ) -> None:
         """`early_stop` ends a random or Bayesian search after that many trials without a gain."""
-        params_dict = read_space(Path(params_file)) if params_file else params_dict
+        params_dict = read_space(Path(params_file).expanduser()) if params_file else params_dict
         super().__init__(
             objective_function, space, None, params_dict, fixed_config_file_list, display_file, "random", max_evals
         )
         self.search, self.early_stop = Search(self.space, algo, seed), early_stop
-        if self.search.grid is not None:
-            self.max_evals, self.early_stop = len(self.search.grid), None
+        if self.search.grid_size:
+            self.max_evals, self.early_stop = self.search.grid_size, None
         self.history: list[tuple[Params, dict[str, Any] | Exception]] = []
         self.at_once = 1
         self._ours = {"tasks": Tasks({})} if objective_function is globals()["objective_function"] else {}
 
+    def check_budget(self) -> None:
+        if (self.early_stop or self.max_evals) > _MAX_TRIALS:
+            raise InputError(
+                f"This search has {self.max_evals:,} trials, and the limit is {_MAX_TRIALS:,}. Use a smaller grid, or "
+                "--algo=random with --max_evals."
+            )
+
     def run(self) -> None:
+        self.check_budget()
         best_trial = 0
         while (done := len(self.history)) < self.max_evals and done - best_trial < (self.early_stop or self.max_evals):
             proposals = [self.search.propose() for _ in range(min(self.at_once, self.max_evals - done))]
@@ -99,8 +109,7 @@ class HyperTuning(RecBoleHyperTuning):
         self.best_test_result = self.test_winner(self.best_params)
         self.params2result[self.params2str(self.best_params)]["test_result"] = self.best_test_result
         if self.display_file is not None:
-            with numpy_aliases():
-                self.plot_hyper()
+            rebound(RecBoleHyperTuning.plot_hyper, np=OLD_NUMPY)(self)
 
     def try_all(self, proposals: list[Params]) -> list[Any]:
         """Each proposal's result, or the exception that stopped it."""
@@ -142,4 +151,4 @@ class HyperTuning(RecBoleHyperTuning):
         for name, result in self.params2result.items():
             tested = f"Test result:\n{dict2str(result['test_result'])}\n" if result.get("test_result") else ""
             blocks.append(f"{name}\nValid result:\n{dict2str(result['best_valid_result'])}\n{tested}")
-        write_text(Path(output_file), "\n".join(blocks))
+        write_text(Path(output_file).expanduser(), "\n".join(blocks))

@@ -5,9 +5,9 @@ import logging
 from typing import Any
 
 from recbole_poi.conversion.atomic import read_city
-from recbole_poi.conversion.checkins import Sources
-from recbole_poi.conversion.locate import locate
+from recbole_poi.conversion.locate import is_made_from, locate
 from recbole_poi.conversion.options import Options, take_options
+from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.errors import validated
 from recbole_poi.settings.resolve import Settings
@@ -28,6 +28,12 @@ class Tasks:
         self.options = validated(Options, take_options(asked))
         self.source, self.overwrite = source, overwrite
         self._prepared: dict[str, Task] = {}
+
+    def agree_with(self, record: dict[str, Any]) -> bool:
+        """Whether the source and its options, as far as they are given, are those of some data's record."""
+        if self.source is None:
+            return self.options.given().items() <= record.get("options", {}).items()
+        return is_made_from(record, self.source, self.options)
 
     def get(self, settings: Settings) -> Task:
         key = json.dumps([settings[name] for name in _SHAPE_THE_TASK])

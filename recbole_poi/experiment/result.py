@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from recbole_poi import __version__
+from recbole_poi.data.protocols import OUT_OF_ORDER
 from recbole_poi.data.task import Task
 from recbole_poi.evaluation.ranking import Ranks
 from recbole_poi.evaluation.significance import per_target, standard_error
@@ -67,6 +68,11 @@ class RunResult(dict[str, Any]):
             lines.append(f"{self['model']} cannot use the target's time, and neither can the baselines.")
         elif self["target_time"]:
             lines.append("The baselines cannot use the target's time.")
+        if OUT_OF_ORDER in self["protocol_detail"]:
+            lines.append(
+                "This split is not in time order. Train queries see train check-ins only, but the model has trained on "
+                "check-ins that come after some of the same user's test targets."
+            )
         if self["sampled_softmax"]:
             lines.append("Training used a sampled softmax, for a large catalogue.")
         if self["refit"]:
@@ -144,5 +150,6 @@ def _ranks_table(task: Task, ranks: Ranks) -> pd.DataFrame:
 def _baseline(name: str, settings: Settings, task: Task) -> dict[str, Any]:
     shared = {key: settings[key] for key in ("metrics", "topk", "tail_ratio", "eval_args", "use_gpu", "gpu_id")}
     if (key := (name, str(shared))) not in task.memo:
-        task.memo[key] = POITrainer(*build_model(resolve({"model": name, **shared}), task)).measure("test")
+        built = build_model(resolve({"model": name, **shared}, stored=True), task, blank=True)
+        task.memo[key] = POITrainer(*built).measure("test")
     return task.memo[key]

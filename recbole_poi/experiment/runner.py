@@ -16,7 +16,7 @@ from typing import Any
 
 from recbole_poi.conversion.atomic import City
 from recbole_poi.data.task import Task
-from recbole_poi.errors import InputError
+from recbole_poi.errors import InputError, in_words, out_of_memory
 from recbole_poi.experiment.folder import MANIFEST, RunFolder
 from recbole_poi.experiment.run import Job
 from recbole_poi.models import registry
@@ -29,9 +29,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Order:
-    """A run to carry out. Its folder is named for its settings and data, so the same order finds it again."""
+    """A run to carry out. Its folder is named for its settings, data and code, so the same order finds it."""
 
     settings: Settings
+    model: registry.Model
     task: Task
     root: Path
     test: bool = True
@@ -39,8 +40,8 @@ class Order:
     @cached_property
     def folder(self) -> RunFolder:
         essential = {key: value for key, value in self.settings.items() if key not in INCIDENTAL}
-        code = registry.source_hash(self.settings["model"])
-        digest = hashlib.sha256(json.dumps([essential, self.task.fingerprint, code], sort_keys=True).encode())
+        parts = [essential, self.task.fingerprint, self.model.code]
+        digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode())
         return RunFolder(self.root / "{model}-{dataset}-{seed}-{0}".format(digest.hexdigest()[:10], **self.settings))
 
 
@@ -64,8 +65,8 @@ class Runner:
         sent: dict[Path, Any] = {}
         orders = list(orders)
         for order in orders:
-            folder = self._cleared(order)
-            if folder.path not in sent and not folder.started:
+            folder = order.folder
+            if folder.path not in sent and self._starts_afresh(order):
                 if order.task.fingerprint not in cities:
                     cities[order.task.fingerprint] = self.ray.put(order.task.city)
                 sent[folder.path] = self._send(order, cities[order.task.fingerprint])
@@ -74,24 +75,29 @@ class Runner:
             if (reference := sent.pop(order.folder.path, None)) is None:
                 return self._here(order)
             report, archive = self.ray.get(reference)
-            _unpack(archive, order.folder.path)
+            _unpack(archive, order.folder)
             return report
 
         yield from (self._attempt(order, receive) for order in orders)
 
-    def _cleared(self, order: Order) -> RunFolder:
+    def _starts_afresh(self, order: Order) -> bool:
         folder = order.folder
         if self.overwrite and folder.path not in self._replaced:
-            folder.clear()
             self._replaced.add(folder.path)
-        return folder
+            return True
+        usable = folder.newest.holds(order.settings, order.task, order.model.code)
+        if folder.started and not usable:
+            logger.warning("The run in %s is damaged or another's, so it is trained again.", folder.path)
+        return not usable
 
     def _here(self, order: Order) -> dict[str, Any]:
-        folder = self._cleared(order)
-        if folder.finished:
+        folder = order.folder
+        folder.settle()
+        afresh = self._starts_afresh(order)
+        if not afresh and folder.newest.finished:
             logger.info("Reusing %s", folder.path)
             return folder.result()
-        return Job(order.settings, order.task).execute(folder, restart=False, test=order.test)
+        return Job(order.settings, order.task, model=order.model).execute(folder, restart=afresh, test=order.test)
 
     @staticmethod
     def _attempt(order: Order, work: Any) -> Outcome:
@@ -99,8 +105,9 @@ class Runner:
             return work(order)
         except Exception as error:  # one model's failure must not cost the others their results
             cause = getattr(error, "cause", None) or error  # Ray wraps it
-            logger.error("%s failed: %s", order.settings["model"], cause, exc_info=not isinstance(cause, InputError))
-            return cause
+            words = in_words(cause)
+            logger.error("%s failed: %s", order.settings["model"], words or cause, exc_info=not words)
+            return MemoryError(words) if out_of_memory(cause) else cause
 
     @property
     def _unit(self) -> str:
@@ -113,7 +120,7 @@ class Runner:
         return 1 if self._unit == "GPU" else min([4, *cores])
 
     def _send(self, order: Order, city: Any) -> Any:
-        model = registry.find(order.settings["model"])
+        model = order.model
         own = model.name not in registry.BUILT_IN
         if own and model.cls.__module__ != "__main__":  # workers do not have its file
             self.ray.cloudpickle.register_pickle_by_value(sys.modules[model.cls.__module__])
@@ -141,11 +148,9 @@ def _work(settings: Settings, city: City, test: bool, model: registry.Model | No
     """On a worker: the data comes in and the run folder goes back through Ray, so no disk is shared."""
     import ray
 
-    if model:
-        registry.add(model)
     archive = io.BytesIO()
     with TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "w") as packed:
-        report = Job(settings, Task(city, settings["history_scope"])).execute(
+        report = Job(settings, Task(city, settings["history_scope"]), model=model).execute(
             RunFolder(scratch), restart=True, test=test
         )
         with RunFolder(scratch).logging():
@@ -155,6 +160,10 @@ def _work(settings: Settings, city: City, test: bool, model: registry.Model | No
     return report, archive.getvalue()
 
 
-def _unpack(archive: bytes, path: Path) -> None:
+def _unpack(archive: bytes, folder: RunFolder) -> None:
+    draft = folder.new_draft()
     with zipfile.ZipFile(io.BytesIO(archive)) as packed:
-        packed.extractall(path, sorted(packed.namelist(), key=lambda name: name == MANIFEST))  # the manifest last
+        for entry in sorted(packed.infolist(), key=lambda entry: entry.filename == MANIFEST):  # the manifest last
+            if not entry.is_dir():
+                Path(packed.extract(entry, draft.path)).chmod(0o600)
+    folder.settle()

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from recbole_poi.conversion.checkins import Sources
+from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.task import Task
 from recbole_poi.experiment.prepare import Tasks
 from recbole_poi.experiment.result import describe_task, task_label
@@ -22,6 +22,7 @@ class Stats:
     period: tuple[pd.Timestamp, pd.Timestamp]  # UTC, after the filter
     categories: int
     trajectories: int | None
+    duplicates: int  # check-ins that repeat another's user, place and time, after the filter
 
     def __str__(self) -> str:
         whole = "{:,}".format
@@ -33,6 +34,7 @@ class Stats:
             f"Period: {self.period[0]:%Y-%m-%d} to {self.period[1]:%Y-%m-%d} (UTC). Categories: {self.categories:,}."
         )
         facts += f" Trajectories: {self.trajectories:,}." if self.trajectories else ""
+        facts += f" Duplicate check-ins: {self.duplicates:,}."
         return "\n\n".join([self.label, counts, facts, targets])
 
 
@@ -65,6 +67,7 @@ def stats(
         (pd.Timestamp(checkins[TIME].min(), unit="s"), pd.Timestamp(checkins[TIME].max(), unit="s")),
         len(task.category_ids),
         checkins[TRAJECTORY].nunique() if TRAJECTORY in checkins else None,
+        int(checkins.duplicated([USER, PLACE, TIME]).sum()),
     )
 
 

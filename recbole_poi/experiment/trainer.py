@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import perf_counter
@@ -11,20 +12,21 @@ import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.trainer import Trainer
-from recbole.utils import init_seed
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from recbole_poi.compat import no_anomaly_detection, no_default_tensorboard
+from recbole_poi.compat import rebound
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.loaders import Answers, EvalLoader, TrainLoader
 from recbole_poi.errors import InputError
 from recbole_poi.evaluation.ranking import RankCollector, RankEvaluator, Table
-from recbole_poi.experiment.machine import matmul_precision
 from recbole_poi.experiment.optimiser import RowAdam
+from recbole_poi.files import naming, private_folder
+from recbole_poi.host import matmul_precision, no_anomaly_detection, seeded
 from recbole_poi.models.base import NextPlaceModel
-from recbole_poi.models.build import score_places
+from recbole_poi.models.build import load_weights, score_places
+from recbole_poi.printing import shows_bars
 from recbole_poi.tensor_file import load_tensors, save_tensors
 
 _STEPS_BETWEEN_NAN_CHECKS = 64
@@ -49,8 +51,7 @@ class POITrainer(Trainer):
     optimizer: Any  # None for a model that does not train
 
     def __init__(self, config: Config, model: Any, dataset: CheckinDataset) -> None:
-        with no_default_tensorboard():
-            super().__init__(config, model)
+        rebound(Trainer.__init__, get_tensorboard=lambda logger: None)(self, config, model)  # or ./log_tensorboard
         self.logger, self.dataset = logger, dataset
         self.eval_collector, self.evaluator = RankCollector(config), RankEvaluator(config)
         if self.eval_collector.register.need("rec.items") and max(config["topk"]) >= dataset.item_num:
@@ -60,27 +61,44 @@ class POITrainer(Trainer):
         self.progress = Progress()
         self.resumed_seconds = 0.0  # spent before this process took over
         self.best_weights: dict[str, Tensor] = {}
+        self._owner = ""
         self._tables: dict[str, Table | None] = {}
 
-    def train(self, checkpoint: Path, tensorboard: Path, validate: bool = True) -> None:
-        """Fit, going on from `checkpoint` if it exists, and leave the best epoch's weights in the model."""
+    def train(self, checkpoint: Path, tensorboard: Path, validate: bool = True, owner: str = "") -> None:
+        """Fit, going on from `checkpoint` if it exists, and leave the best epoch's weights in the model.
+
+        `owner` names the run: a checkpoint that another has written is refused.
+        """
         if self.optimizer is None:
             self.progress.valid = self.measure("valid") if validate else {}
             return
-        self.saved_model_file = checkpoint
+        self.saved_model_file, self._owner = checkpoint, f"{owner}/{checkpoint.name}"
         train_data = TrainLoader(self.config, self.dataset, self.model)
         if checkpoint.exists():
             self.resume_checkpoint(checkpoint)
         else:
-            self._prepare(train_data)
+            with self._seeded(self.config["seed"]):
+                self._prepare(train_data)
         if not self.progress.finished:
             valid_data = self.loader("valid") if validate else None
             # TensorBoard then hides what a killed run logged after its last checkpoint.
-            with SummaryWriter(str(tensorboard), purge_step=self.start_epoch) as self.tensorboard:
-                self.fit(train_data, valid_data, show_progress=self.config["show_progress"])
+            events = str(private_folder(tensorboard))
+            with naming(tensorboard), SummaryWriter(events, purge_step=self.start_epoch) as self.tensorboard:
+                self.fit(train_data, valid_data, show_progress=self._bars)
             self.progress.finished = True
             self._write_checkpoint()
         self.model.load_state_dict(self.best_weights)
+
+    @property
+    def _bars(self) -> bool:
+        return self.config["show_progress"] and shows_bars()
+
+    def _seeded(self, seed: int) -> AbstractContextManager[None]:
+        return seeded(seed, self.device, self.config["reproducibility"])
+
+    def evaluate(self, eval_data: EvalLoader, *args: Any, **kwargs: Any) -> Table:
+        self.eval_collector.start(len(eval_data.queries))
+        return super().evaluate(eval_data, *args, **kwargs)
 
     def loader(self, split: str) -> EvalLoader:
         return EvalLoader(self.config, self.dataset, self.model, split)
@@ -89,7 +107,7 @@ class POITrainer(Trainer):
         """The metric tables `split`, `split_revisit` and `split_new` of the model as it stands."""
         loader = self.loader(split)
         self.eval_collector.data_collect(loader)
-        return self._measure(loader, split, self.config["show_progress"] and self.optimizer is not None)
+        return self._measure(loader, split, self._bars and self.optimizer is not None)
 
     def _measure(self, loader: EvalLoader, split: str, show_progress: bool) -> dict[str, Table | None]:
         overall = self.evaluate(loader, load_best_model=False, show_progress=show_progress)
@@ -98,13 +116,12 @@ class POITrainer(Trainer):
 
     def _prepare(self, train_data: TrainLoader) -> None:
         started = perf_counter()
-        init_seed(self.config["seed"], self.config["reproducibility"])
         if isinstance(self.model, NextPlaceModel):
             self.model.prepare(self.dataset)
         if epochs := getattr(self.model, "pretrain_epochs", 0):
             self.model.set_stage("pretrain")
             for epoch in range(epochs):
-                self._pass(train_data, f"Pretrain {epoch:>2}", self.config["show_progress"])
+                self._pass(train_data, f"Pretrain {epoch:>2}", self._bars)
             self.model.set_stage("finetune")
             self.optimizer = self._build_optimizer()
         self.progress.prepare_seconds = perf_counter() - started
@@ -124,12 +141,12 @@ class POITrainer(Trainer):
         if epoch_idx > self.start_epoch:
             self._write_checkpoint()
         started = perf_counter()
-        # All that is random in an epoch follows from the seed and the epoch, so a resumed run goes on unchanged.
-        init_seed((self.config["seed"] * 1_000_003 + epoch_idx + 1) % 2**32, self.config["reproducibility"])
         for group in self.optimizer.param_groups:
             first_rate = group.setdefault("initial_lr", group["lr"])
             group["lr"] = first_rate * self.config["learning_rate_decay"] ** epoch_idx
-        losses = self._pass(train_data, f"Train {epoch_idx:>5}", show_progress)
+        # All that is random in an epoch follows from the seed and the epoch, so a resumed run goes on unchanged.
+        with self._seeded((self.config["seed"] * 1_000_003 + epoch_idx + 1) % 2**32):
+            losses = self._pass(train_data, f"Train {epoch_idx:>5}", show_progress)
         self.progress.seconds.append(perf_counter() - started)
         return tuple(losses) if len(losses) > 1 else losses[0]
 
@@ -188,10 +205,12 @@ class POITrainer(Trainer):
             for index, state in self.optimizer.state_dict()["state"].items():
                 tensors |= {f"{index}/{name}": value for name, value in state.items() if value is not None}
         values = {"progress": asdict(self.progress), "misses": self.cur_step, "best": float(self.best_valid_score)}
-        save_tensors(self.saved_model_file, tensors, values)
+        save_tensors(self.saved_model_file, tensors, values | {"owner": self._owner})
 
     def resume_checkpoint(self, resume_file: Path) -> None:
         tensors, values = load_tensors(resume_file)
+        if not isinstance(values, dict) or values.get("owner") != self._owner:
+            raise InputError(f"{resume_file} belongs to another run. Delete it, and this run trains from its start.")
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
@@ -204,8 +223,8 @@ class POITrainer(Trainer):
             values["best"],
         )
         self.best_weights = groups.pop("best", {})
+        load_weights(self.model, groups.pop("model", self.best_weights), resume_file)
         if not self.progress.finished:
-            self.model.load_state_dict(groups.pop("model"))
             state = {int(index): entry for index, entry in groups.items()}
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
             logger.info("Resuming after %d finished epochs.", self.start_epoch)

@@ -1,5 +1,7 @@
 """`tune`: search settings on valid, and test the winner once."""
 
+import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,19 +10,22 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel, PositiveInt
 
-from recbole_poi.conversion.checkins import Sources
+from recbole_poi.conversion.sources import Sources
 from recbole_poi.errors import InputError, validated
-from recbole_poi.experiment.folder import exclusive, new_folder
 from recbole_poi.experiment.hyper_tuning import HyperTuning, objective_function, trial_result
 from recbole_poi.experiment.prepare import Tasks
 from recbole_poi.experiment.result import RunResult
 from recbole_poi.experiment.runner import Order, Runner
 from recbole_poi.experiment.search import Params, read_space
-from recbole_poi.files import PROPERTIES, PathLike, write_csv, write_text
+from recbole_poi.experiment.study import RUNS, study_folder
+from recbole_poi.files import PROPERTIES, PathLike, as_csv
+from recbole_poi.models import registry
+from recbole_poi.ownership import MarkedFolder, paths_among
 from recbole_poi.settings.resolve import (
     INCIDENTAL,
     ConfigFiles,
     Settings,
+    listed_files,
     merge,
     resolve,
     shipped_or_own,
@@ -29,6 +34,8 @@ from recbole_poi.settings.resolve import (
 
 TRIALS, BEST = "trials.csv", "best.yaml"
 _DEFAULT_TRIALS = 20
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -74,27 +81,30 @@ def tune(
     asked = user_settings(config_files, {"model": model, "dataset": dataset, **settings})
     tasks = Tasks(asked, source, overwrite)
     fixed, budget = resolve(asked), validated(_Budget, {"max_evals": max_evals}).max_evals
-    tuner = _FolderTuning(
-        objective_function, params_dict=_space(params_file, asked, fixed), algo=algo, seed=fixed["seed"]
-    )
+    space = _space(params_file, asked, fixed, given=settings.keys())
+    tuner = _FolderTuning(objective_function, params_dict=space, algo=algo, seed=fixed["seed"])
     tuner.max_evals = (
-        min(budget or tuner.max_evals, tuner.max_evals) if tuner.search.grid else budget or _DEFAULT_TRIALS
+        min(budget or tuner.max_evals, tuner.max_evals) if tuner.search.grid_size else budget or _DEFAULT_TRIALS
     )
+    tuner.check_budget()
     tasks.get(fixed).check_trainable()
     tuner.asked, tuner.tasks, tuner.runner = asked, tasks, Runner(ray_address, overwrite)
     tuner.at_once = tuner.runner.slots
-    tuner.folder = Path(output).expanduser() if output else new_folder(f"tune-{fixed['model']}-{fixed['dataset']}")
-    with exclusive(tuner.folder):
+    inputs = paths_among(source, listed_files(config_files), params_file)
+    with study_folder(output, f"tune-{fixed['model']}-{fixed['dataset']}", [TRIALS, BEST], inputs) as tuner.folder:
         tuner.run()
         best = tuner.best_params or {}
         chosen = merge({"model": fixed["model"], "dataset": fixed["dataset"]}, asked, user_settings(None, best))
         plain = resolve(chosen, warn_unused=False)
         kept = {key: plain[key] for key in chosen if key in plain and key not in INCIDENTAL}
-        write_text(tuner.folder / BEST, yaml.safe_dump(kept | {"model": chosen["model"]}, sort_keys=False))
-    return Tuning(tuner.folder, tuner.table(), best, tuner.winner)
+        tuner.folder.write(BEST, yaml.safe_dump(kept | {"model": chosen["model"]}, sort_keys=False).encode())
+    return Tuning(tuner.folder.path, tuner.table(), best, tuner.winner)
 
 
-def _space(params_file: PathLike | None, asked: Settings, fixed: Settings) -> dict[str, dict[str, Any]]:
+def _space(
+    params_file: PathLike | None, asked: Settings, fixed: Settings, given: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """`given` are the settings that were not in a config file, which the parameter file outranks as in RecBole."""
     path = shipped_or_own(params_file) if params_file else PROPERTIES / "space" / f"{fixed['model']}.hyper"
     if not params_file and not path.exists():
         raise InputError(f"{fixed['model']} has no shipped search space. Give one with --params_file.")
@@ -105,6 +115,10 @@ def _space(params_file: PathLike | None, asked: Settings, fixed: Settings) -> di
             raise InputError("Every setting of the shipped search space is fixed. Give another with --params_file.")
     for kind, ranges in space.items():
         for key, values in ranges.items():
+            if key in given:
+                raise InputError(f"--{key} fixes a setting that {path} tunes. Give one of them.")
+            if key in asked:
+                logger.warning("%s tunes %s, in place of the config file's value.", path, key)
             for value in values if kind == "choice" else [fixed.get(key)]:
                 if key not in resolve(merge(asked, user_settings(None, {key: value})), warn_unused=False):
                     raise InputError(f"{path} tunes {key}, which {fixed['model']} does not use.")
@@ -117,16 +131,18 @@ class _FolderTuning(HyperTuning):
     asked: Settings
     tasks: Tasks
     runner: Runner
-    folder: Path
+    folder: MarkedFolder
     winner: RunResult
 
     def _order(self, params: Params, test: bool) -> Order:
         settings = resolve(merge(self.asked, user_settings(None, params)), warn_unused=False)
-        return Order(settings, self.tasks.get(settings), self.folder / "runs", test)
+        return Order(
+            settings, registry.find(settings["model"]), self.tasks.get(settings), self.folder.path / RUNS, test
+        )
 
     def try_all(self, proposals: list[Params]) -> list[Any]:
         if self.history:
-            write_csv(self.folder / TRIALS, self.table())
+            self.folder.write(TRIALS, as_csv(self.table()))
         orders = [self._order(params, test=False) for params in proposals]
         return [
             outcome
@@ -136,7 +152,7 @@ class _FolderTuning(HyperTuning):
         ]
 
     def test_winner(self, params: Params) -> dict[str, float]:
-        write_csv(self.folder / TRIALS, self.table())
+        self.folder.write(TRIALS, as_csv(self.table()))
         order = self._order(params, test=True)
         (outcome,) = self.runner.carry_out([order])
         if isinstance(outcome, Exception):

@@ -3,17 +3,20 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from recbole.model.abstract_recommender import SequentialRecommender
 
 from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown
-from recbole_poi.files import PROPERTIES, PathLike, sha256
-from recbole_poi.models import stock
+from recbole_poi.files import PROPERTIES, PathLike
+from recbole_poi.models import provenance, stock
 from recbole_poi.settings.text import read_settings, shipped_settings
 
 OURS = {
@@ -32,9 +35,19 @@ class Model:
     name: str
     cls: type
     defaults: dict[str, Any]
+    # Of a model of the user's own, as it was registered:
+    files: tuple[Path, ...] = ()
+    files_hash: str = ""
+    loaded_hash: str = ""
+
+    @property
+    def code(self) -> dict[str, str]:
+        """What a run's figures depend on besides its settings and data."""
+        return {"package": provenance.package_hash(), "model": self.files_hash + self.loaded_hash}
 
 
-_registered: dict[str, Model] = {}
+_registered: dict[str, Model] = {}  # by name: the latest of each
+_imported: dict[tuple[Path, str], Model] = {}  # by file and name
 
 
 def register(model_class: type, settings_file: PathLike | None = None) -> None:
@@ -42,26 +55,34 @@ def register(model_class: type, settings_file: PathLike | None = None) -> None:
 
     Its default settings are in `settings_file`, or else in `ClassName.yaml` beside the class's source file.
     """
-    name = model_class.__name__
-    if not issubclass(model_class, SequentialRecommender):
-        raise InputError(f"{name} must subclass recbole_poi.NextPlaceModel or RecBole's SequentialRecommender.")
-    if name.lower() in map(str.lower, BUILT_IN):
-        raise InputError(f"{name} is the name of a built-in model. Give your class another name.")
-    source = getattr(inspect.getmodule(model_class), "__file__", None) or "notebook"
-    path = Path(settings_file) if settings_file else Path(source).with_name(f"{name}.yaml")
-    add(Model(name, model_class, read_settings(path) if settings_file or path.exists() else {}))
+    add(_own_model(model_class, settings_file))
 
 
 def add(model: Model) -> None:
     _registered[model.name] = model
 
 
+def _own_model(model_class: type, settings_file: PathLike | None = None) -> Model:
+    name = model_class.__name__
+    if not issubclass(model_class, SequentialRecommender):
+        raise InputError(f"{name} must subclass recbole_poi.NextPlaceModel or RecBole's SequentialRecommender.")
+    if name.lower() in map(str.lower, BUILT_IN):
+        raise InputError(f"{name} is the name of a built-in model. Give your class another name.")
+    source = getattr(inspect.getmodule(model_class), "__file__", None) or "notebook"
+    path = Path(settings_file).expanduser() if settings_file else Path(source).with_name(f"{name}.yaml")
+    defaults = read_settings(path) if settings_file or path.exists() else {}
+    files = (*provenance.source_files(model_class), path.resolve())
+    return Model(
+        name, model_class, defaults, files, provenance.files_hash(files), provenance.loaded_code_hash(model_class)
+    )
+
+
 def find(name: str) -> Model:
-    """The model called `name` in any letter case, or the class that `file.py:Class` names."""
+    """The model called `name` in any letter case, or the class that `file.py:Class` names, as that file is now."""
     if ":" in name:
         file, _, name = name.rpartition(":")
-        if name not in _registered or Path(inspect.getfile(_registered[name].cls)) != Path(file).resolve():
-            register(_import_class(Path(file), name))
+        add(model := _from_file(Path(file).expanduser(), name))
+        return model
     names = {known.lower(): known for known in (*BUILT_IN, *stock.UNSUPPORTED, *_registered)}
     if (found := names.get(name.lower().replace("²", "2"))) is None:
         raise unknown("model", name, [*BUILT_IN, *_registered], "For a model of your own, give --model=FILE.py:Class.")
@@ -71,12 +92,6 @@ def find(name: str) -> Model:
         return _registered[found]
     module = importlib.import_module(f"recbole_poi.models.{OURS[found]}") if found in OURS else None
     return Model(found, getattr(module, found) if module else stock.model_class(found), _defaults(found))
-
-
-def source_hash(name: str) -> str | None:
-    """For a model of the user's own, a hash of its file: a run of older code is not a run of this model."""
-    source = getattr(inspect.getmodule(_registered[name].cls), "__file__", None) if name in _registered else None
-    return sha256(Path(source)) if source else None
 
 
 def setting_names() -> set[str]:
@@ -90,12 +105,33 @@ def _defaults(name: str) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in stock.IGNORED.get(name, ())}
 
 
+def _from_file(path: Path, name: str) -> Model:
+    key = path.resolve(), name
+    registered = _registered.get(name)
+    model = registered if registered and registered.files[0] == key[0] else _imported.get(key)
+    if model is None or provenance.files_hash(model.files) != model.files_hash:
+        _forget_modules(model.files[1:] if model else ())
+        model = _own_model(_import_class(path, name))
+    _imported[key] = model
+    return model
+
+
+def _forget_modules(files: tuple[Path, ...]) -> None:
+    """So that importing reads these files again. Python's own cache misses an edit within the same second."""
+    stems = {file.parent.name if file.stem == "__init__" else file.stem for file in files}
+    for name in [name for name in list(sys.modules) if name.rpartition(".")[2] in stems]:
+        if (file := getattr(sys.modules[name], "__file__", None)) and Path(file).resolve() in files:
+            del sys.modules[name]
+            Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+
+
 def _import_class(path: Path, name: str) -> type:
-    spec = importlib.util.spec_from_file_location(f"recbole_poi_user_{path.stem}", path.resolve())
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file() or path.suffix != ".py":
         raise InputError(f"{path} is not a Python file. Give --model=FILE.py:Class.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    file = str(path.resolve())
+    module = ModuleType(f"recbole_poi_user_{path.stem}_{zlib.crc32(os.fsencode(file)):x}".replace(".", "_"))
+    module.__file__, sys.modules[module.__name__] = file, module
+    exec(compile(path.read_bytes(), file, "exec", dont_inherit=True), vars(module))
     if not inspect.isclass(getattr(module, name, None)):
         raise unknown(f"class of {path}", name, dict(inspect.getmembers(module, inspect.isclass)))
     return getattr(module, name)

@@ -1,22 +1,25 @@
-"""RecBole's sequential models. Five need a subclass to give right figures in reasonable time and memory."""
+"""RecBole's sequential models. Six need a subclass to give right figures in reasonable time and memory."""
 
 from collections.abc import Callable
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 import pandas as pd
 import torch
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.model.loss import BPRLoss
-from recbole.model.sequential_recommender import bert4rec, fearec, repeatnet, s3rec, shan
 from torch import Tensor, nn
 
+from recbole_poi.compat import rebound, subclass_with
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.loaders import windows
 from recbole_poi.fields import PLACE
+from recbole_poi.host import no_anomaly_detection
+
+with no_anomaly_detection():  # importing any of them imports SINE, which turns it on for the whole process
+    from recbole.model.sequential_recommender import bert4rec, fearec, repeatnet, s3rec, shan, sine
 
 RUNNABLE = (
     *("BERT4Rec", "CORE", "Caser", "FDSA", "FEARec", "FOSSIL", "FPMC", "GCSAN", "GRU4Rec", "GRU4RecF", "HGN", "HRM"),
@@ -47,6 +50,11 @@ class BERT4Rec(bert4rec.BERT4Rec):
         return super().calculate_loss(interaction)
 
 
+_QuietAttention = subclass_with(fearec.HybridAttention, "__init__", print=lambda *_: None)  # stdout is for results
+_QuietBlock = subclass_with(fearec.FEABlock, "__init__", HybridAttention=_QuietAttention)
+_QuietEncoder = subclass_with(fearec.FEAEncoder, "__init__", FEABlock=_QuietBlock)
+
+
 class FEARec(fearec.FEARec):
     """It draws another window with the same target until it finds a different one, so it gets distinct windows."""
 
@@ -54,7 +62,8 @@ class FEARec(fearec.FEARec):
         rows = windows(dataset.task.queries("train"), config["MAX_ITEM_LIST_LENGTH"])
         repeated = pd.DataFrame(torch.column_stack([rows[PLACE], rows[f"{PLACE}_list"]]).numpy()).duplicated()
         distinct = {name: column[torch.tensor(~repeated.to_numpy())] for name, column in rows.interaction.items()}
-        super().__init__(config, SimpleNamespace(num=dataset.num, inter_feat=distinct))
+        construct = rebound(fearec.FEARec.__init__, FEAEncoder=_QuietEncoder)
+        construct(self, config, SimpleNamespace(num=dataset.num, inter_feat=distinct))
 
     def get_same_item_index(self, dataset: Any) -> dict[int, Any]:
         """RecBole's version compares every row with every other."""
@@ -79,9 +88,13 @@ class _OneHot:
 class RepeatNet(repeatnet.RepeatNet):
     """RecBole builds two one-hots of batch × length × places, only to multiply by them."""
 
-    def forward(self, item_seq: Tensor, item_seq_len: Tensor) -> Tensor:
-        with patch.object(repeatnet, "build_map", _OneHot):
-            return super().forward(item_seq, item_seq_len)
+    __init__ = rebound(
+        repeatnet.RepeatNet.__init__,
+        **{
+            name: subclass_with(getattr(repeatnet, name), "forward", build_map=_OneHot)
+            for name in ("Repeat_Recommendation_Decoder", "Explore_Recommendation_Decoder")
+        },
+    )
 
 
 class S3Rec(s3rec.S3Rec):
@@ -111,3 +124,10 @@ class SHAN(shan.SHAN):
 
     def _as_trained(self, interaction: Interaction) -> Interaction:
         return Interaction(interaction.interaction | {self.ITEM_SEQ: interaction[self.INVERSE_ITEM_SEQ]})
+
+
+class SINE(sine.SINE):
+    """RecBole draws these weights from numpy's generator, which loading must leave alone."""
+
+    def _init_weight(self, shape: int | tuple[int, ...]) -> nn.Parameter:
+        return nn.Parameter(torch.randn(shape) * self.initializer_range)

@@ -44,7 +44,7 @@ class Row:
     def gains(self) -> pd.Series:
         """Each test target's share in the deciding metric, averaged over seeds."""
         finished = (entry for entry in self.entries if not isinstance(entry.outcome, Exception))
-        ranks = [pd.read_csv(entry.folder / RANKS, usecols=["rank"])["rank"] for entry in finished]
+        ranks = [pd.read_csv(entry.folder.checked(RANKS), usecols=["rank"])["rank"] for entry in finished]
         return pd.concat([per_target(rank, DECIDING) for rank in ranks], axis=1).mean(axis=1)
 
     def summary(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from recbole_poi.printing import one_line
 from recbole_poi.report.comparison import DECIDING, Row
 
 _HISTORY_GROUPS = 6  # of about equally many targets
@@ -20,7 +21,7 @@ def _style(index: int) -> dict[str, object]:
 
 def _literal(text: str) -> str:
     """Matplotlib reads $...$ as mathematics, and hides a label that starts with an underscore."""
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return " " * text.startswith("_") + one_line(text).replace("$", r"\$")
 
 
 def _finish(axes: Axes, title: str, x: str, y: str) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 from recbole.evaluator import smaller_metrics
 
+from recbole_poi.printing import one_line, printable
+
 _TITLES = {
     "test": "Test",
     "test_revisit": "Test, revisits",
@@ -41,7 +43,8 @@ class Section:
 
 def sections(summary: pd.DataFrame) -> Iterator[Section]:
     for task, rows in summary.groupby("task", sort=False):
-        notes = [f"{row.model} failed: {row.error}" for row in rows.itertuples() if row.error]
+        rows = rows.assign(model=rows["model"].map(one_line))
+        notes = [f"{row.model} failed: {printable(row.error)}" for row in rows.itertuples() if row.error]
         rows = rows[rows["seeds"] > 0].dropna(axis=1, how="all")
         for flag, note in (
             ("hit_epoch_limit", "Hit the epoch limit"),

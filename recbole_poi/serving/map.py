@@ -37,6 +37,10 @@ class _View:
     @classmethod
     def around(cls, places: pd.DataFrame) -> "_View":
         points = cls.world(places)
+        # Cut the world open in the widest gap between the points, which need not be the date line.
+        east = np.sort(points[:, 0])
+        west = np.roll(east, -1)[np.diff(east, append=east[0] + 1).argmax()]
+        points[:, 0] = west + (points[:, 0] - west) % 1
         low, high = points.min(0), points.max(0)
         room = np.array([WIDTH, HEIGHT]) - 2 * _MARGIN
         return cls((low + high) / 2, float((room / np.maximum(high - low, 2e-5)).min()))
@@ -45,17 +49,20 @@ class _View:
         return ((world - self.centre) * self.scale + [WIDTH / 2, HEIGHT / 2]).round(1)
 
     def locate(self, places: pd.DataFrame) -> pd.DataFrame:
-        x, y = self.pixels(self.world(places)).T
+        points = self.world(places)
+        points[:, 0] -= np.round(points[:, 0] - self.centre[0])  # the nearest way round the world
+        x, y = self.pixels(points).T
         return places.assign(x=x, y=y)
 
     def tiles(self) -> list[dict[str, Any]]:
         zoom = int(np.clip(np.round(np.log2(self.scale / _TILE)), 0, 18))
         half = np.array([WIDTH, HEIGHT]) / 2 / self.scale
-        low, high = (np.clip((self.centre + side * half) * 2**zoom, 0, 2**zoom - 1).astype(int) for side in (-1, 1))
+        count = 2**zoom
+        low, high = (np.floor((self.centre + side * half) * count).astype(int) for side in (-1, 1))
         return [
-            {"name": f"{zoom}/{x}/{y}", "at": self.pixels(np.array([x, y]) / 2**zoom), "size": self.scale / 2**zoom}
+            {"name": f"{zoom}/{x % count}/{y}", "at": self.pixels(np.array([x, y]) / count), "size": self.scale / count}
             for x in range(low[0], high[0] + 1)
-            for y in range(low[1], high[1] + 1)
+            for y in range(max(low[1], 0), min(high[1] + 1, count))
         ]
 
     def scale_bar(self) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """Whose lists are wanted: their ids, and the histories to score."""
 
-import logging
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -9,21 +8,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from recbole_poi.conversion.checkins import Sources, read_checkins
 from recbole_poi.conversion.options import Options
-from recbole_poi.conversion.selection import select
 from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.times import parse_times
 from recbole_poi.conversion.zones import clock_to_utc, offsets_at, zones_at
 from recbole_poi.data.log import Checkins, Queries
 from recbole_poi.data.task import Task
-from recbole_poi.errors import InputError, validated
-from recbole_poi.fields import LATITUDE, LONGITUDE, OFFSET, PLACE, TIME, USER
-
-# Of the options that the training file was read with, these say how to read another export. Its area and period do not.
-_INHERITED = ("columns", "timezone", "time_format", "date_order", "encoding", "merge_repeats", "max_bad_share")
-
-logger = logging.getLogger(__name__)
+from recbole_poi.errors import InputError
+from recbole_poi.fields import LATITUDE, LONGITUDE
 
 
 @dataclass(frozen=True)
@@ -47,29 +39,6 @@ def known_people(task: Task) -> People:
     """The run's users, with their check-ins of every split."""
     bounds = np.searchsorted(task.log.user.numpy(), np.arange(1, len(task.user_ids) + 2))
     return People(task.user_ids.to_numpy(object), task.log, bounds[:-1], bounds[1:])
-
-
-def people_in(history: Sources, task: Task, options: dict[str, Any]) -> People:
-    """The users in files or DataFrames of check-ins, read as the training file was unless `options` say otherwise."""
-    record = task.city.record
-    used = {"date_order": record.get("date_order")} | record.get("options", {})
-    checked = validated(Options, {key: used[key] for key in _INHERITED if key in used} | options)
-    reading = read_checkins(history, checked, known_places=task.city.places)
-    for cause, rows in reading.rejects.groupby("cause"):
-        first = rows.iloc[0]
-        logger.warning("Left out %d rows (%s), first line %d of %s.", len(rows), cause, first["line"], first["file"])
-    checkins = select(reading.checkins, reading.places, checked)[0]
-    person, ids = pd.factorize(checkins[USER].astype(object))
-    place = task.place_ids.get_indexer(checkins[PLACE].astype(object)) + 1
-    known = place > 0
-    if skipped := int((~known).sum()):
-        logger.warning("Skipped %d of %d check-ins: the model does not know their places.", skipped, len(place))
-    user = (task.user_ids.get_indexer(ids) + 1)[person]
-    log = Checkins.of(
-        *(column[known] for column in (user, place, checkins[TIME].to_numpy(), checkins[OFFSET].to_numpy()))
-    )
-    bounds = np.searchsorted(person[known], np.arange(len(ids) + 1))
-    return People(ids.to_numpy(object), log, bounds[:-1], bounds[1:], skipped)
 
 
 def queries_for(people: People, visible: torch.Tensor, at: str | datetime | None, places: pd.DataFrame) -> Queries:

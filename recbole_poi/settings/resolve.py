@@ -12,6 +12,7 @@ from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown, validated
 from recbole_poi.files import PROPERTIES, PathLike
 from recbole_poi.models import registry
+from recbole_poi.settings.limits import check_limits
 from recbole_poi.settings.schema import RunSettings, Schema
 from recbole_poi.settings.text import parse_value, read_settings, shipped_settings
 
@@ -21,28 +22,34 @@ ConfigFiles = PathLike | Sequence[PathLike] | None
 DEFAULT_MODEL, DEFAULT_DATASET = "GSBPL", "demo"
 # These change neither the data nor the figures of a run.
 INCIDENTAL = ("data_path", "show_progress", "use_gpu", "gpu_id")
-_VERBATIM = ("model", "dataset", "data_path", "gpu_id")
+_VERBATIM = ("model", "dataset", "data_path", "gpu_id", "separator")
 
 logger = logging.getLogger(__name__)
 
 
 def user_settings(config_files: ConfigFiles, overrides: Mapping[str, Any]) -> Settings:
     """What the user asked for: the config files in order, then `overrides`, where text is read as YAML."""
-    if isinstance(config_files, str) and not Path(config_files).is_file():
-        config_files = config_files.replace(",", " ").split()
-    files = [config_files] if isinstance(config_files, str | os.PathLike) else config_files or []
     parsed = {
         key: str(value) if key in _VERBATIM else parse_value(value) if isinstance(value, str) else value
         for key, value in overrides.items()
         if not (key in _VERBATIM and value is None)
     }
-    return merge(*(read_settings(shipped_or_own(file)) for file in files), parsed)
+    return merge(*map(read_settings, listed_files(config_files)), parsed)
+
+
+def listed_files(config_files: ConfigFiles) -> list[Path]:
+    """The files meant. A text that is no file's name may name several, between spaces or commas."""
+    files: list[PathLike] = []
+    for given in [config_files] if isinstance(config_files, str | os.PathLike) else config_files or []:
+        several = isinstance(given, str) and not shipped_or_own(given).is_file()
+        files += str(given).replace(",", " ").split() if several else [given]
+    return list(map(shipped_or_own, files))
 
 
 def shipped_or_own(file: PathLike) -> Path:
     """The user's file, or else the shipped one that `properties/...` names from any folder."""
-    shipped = PROPERTIES / Path(file).as_posix().removeprefix("properties/")
-    return shipped if shipped.is_file() and not Path(file).exists() else Path(file)
+    own, shipped = Path(file).expanduser(), PROPERTIES / Path(file).as_posix().removeprefix("properties/")
+    return shipped if shipped.is_file() and not own.exists() else own
 
 
 def merge(*layers: Mapping[str, Any]) -> Settings:
@@ -55,8 +62,11 @@ def merge(*layers: Mapping[str, Any]) -> Settings:
     return merged
 
 
-def resolve(asked: Mapping[str, Any], warn_unused: bool = True) -> Settings:
-    """All settings of one run as plain values, with `model` and `dataset`. Resolving them again changes nothing."""
+def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = False) -> Settings:
+    """All settings of one run as plain values, with `model` and `dataset`. Resolving them again changes nothing.
+
+    The limits on sizes do not apply to settings that a run has `stored`.
+    """
     asked = dict(asked)
     model = registry.find(str(asked.pop("model", DEFAULT_MODEL)))
     dataset = str(asked.pop("dataset", DEFAULT_DATASET))
@@ -71,7 +81,10 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True) -> Settings:
     shared = validated(RunSettings, {key: value for key, value in values.items() if key not in own})
     schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.name in registry.BUILT_IN)
     particular = validated(schema, {key: values[key] for key in own})
-    return {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
+    settings = {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
+    if not stored:
+        check_limits(settings, own if model.name in registry.BUILT_IN else ())
+    return settings
 
 
 def first_difference(one: Settings, other: Settings) -> str | None:

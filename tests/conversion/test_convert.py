@@ -25,9 +25,9 @@ def test_ids_stay_text():
     assert city.checkins["user_id"].tolist() == city.places["item_id"].tolist() == sorted(ids)
 
 
-def test_duplicates_stay_and_ties_keep_the_order_of_the_file():
+def test_ties_keep_the_order_of_the_file():
     city = city_of("u,z,1600000001,1,2,\nu,z,1600000000,1,2,\nu,a,1600000000,1,2,\nu,a,1600000000,1,2,\n")
-    assert city.checkins["item_id"].tolist() == ["z", "a", "a", "z"]
+    assert city.checkins["item_id"].tolist() == ["z", "a", "z"]
 
 
 def test_bad_rows_are_listed_by_line_and_cause():
@@ -72,7 +72,7 @@ def test_bad_rows_are_listed_by_line_and_cause():
         (HEADER + "u,p,2020-04-03 10:00 CST,1,2,\n", "abbreviation"),
         (HEADER.replace("user", "who") + GOOD, "no column for the user.*--columns=user=NAME"),
         (HEADER.replace("category", "Time") + GOOD, "two columns named"),
-        (HEADER.replace("lat,lon", "a,b") + GOOD, "no latitude and longitude"),
+        (HEADER.replace("lat,lon", "a,b") + GOOD, "no column for the latitude, the longitude"),
     ],
 )
 def test_a_bad_file_is_refused_by_name_and_leaves_nothing(text, message):
@@ -143,8 +143,8 @@ def test_replacing_needs_overwrite_and_a_failure_keeps_the_old():
         city_of("")
     assert len(read_city(Path("dataset_atomic/d")).checkins) == 20
     Path("dataset_atomic/d/notes.txt").write_text("mine")
-    with pytest.raises(InputError, match=r"would delete.*notes\.txt"):
-        city_of(GOOD)
+    assert len(city_of(GOOD[: GOOD.index("u,p5")]).checkins) == 5
+    assert Path("dataset_atomic/d/notes.txt").read_text() == "mine"
 
 
 def test_a_source_that_differs_needs_overwrite():

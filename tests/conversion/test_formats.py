@@ -85,7 +85,7 @@ FORMATS = {
         )
     },
     "weeplaces": {
-        "a.csv": lines("{u},{p},{local:%FT%T},{lat},{lon},NY,{c}", "userid,placeid,datetime,lat,lon,city,category")
+        "a.csv": lines("{u},{p},{utc:%FT%T},{lat},{lon},NY,{c}", "userid,placeid,datetime,lat,lon,city,category")
     },
     "libcity": {
         "a.dyna": lines("{i},trajectory,{utc:%FT%TZ},{u},{p}", "dyna_id,type,time,entity_id,location"),

@@ -9,7 +9,7 @@ from recbole.evaluator import Collector, Evaluator
 from scipy import stats
 
 from recbole_poi import InputError
-from recbole_poi.compat import numpy_aliases
+from recbole_poi.compat import OLD_NUMPY
 from recbole_poi.data.loaders import Answers
 from recbole_poi.evaluation.ranking import RankCollector, RankEvaluator
 from recbole_poi.evaluation.significance import paired_p_value
@@ -23,6 +23,7 @@ def test_ties_count_against_the_target_and_new_places_rank_among_the_unvisited()
     scores = torch.tensor([[9, 3, 2, 2, 1], [9, 3, 2, 2, 1], [9, 0, 0, 0, 0.0]])
     visited = torch.tensor([0, 1, 1]), torch.tensor([1, 1, 4])
     for _ in range(2):  # nothing piles up between evaluations
+        collector.start(3)
         collector.eval_batch_collect(scores, Answers(torch.tensor([1, 2, 3]), visited, None))
         found = collector.get_data_struct()
     assert collector.ranks["rank"].tolist() == [1, 3, 4]
@@ -36,6 +37,7 @@ def test_ties_count_against_the_target_and_new_places_rank_among_the_unvisited()
 def test_sampled_ranks_count_only_the_targets_own_negatives():
     collector = RankCollector(tiny("Popular")[0].config)
     answers = Answers(torch.tensor([3, 3]), NOTHING_VISITED, torch.tensor([[1, 4], [1, 2]]))
+    collector.start(2)
     collector.eval_batch_collect(torch.tensor([[0, 4, 3, 2, 1.0]] * 2), answers)
     assert collector.get_data_struct().get("ranks")["rank"].tolist() == [2, 3]
 
@@ -48,7 +50,7 @@ def test_a_nan_score_is_an_error():
 
 
 @pytest.mark.parametrize("topk", [[3], [3, 20]])
-def test_without_ties_every_ranking_metric_equals_recboles(topk):
+def test_without_ties_every_ranking_metric_equals_recboles(topk, monkeypatch):
     metrics = (
         "Recall,NDCG,MRR,Hit,Precision,MAP,GAUC,ItemCoverage,AveragePopularity,ShannonEntropy,GiniIndex,TailPercentage"
     )
@@ -61,10 +63,12 @@ def test_without_ties_every_ranking_metric_equals_recboles(topk):
     ours, theirs = RankCollector(config), Collector(config)
     for collector in (ours, theirs):
         collector.data_collect(batcher)
+    ours.start(50)
     ours.eval_batch_collect(scores, Answers(target, NOTHING_VISITED, None))
     theirs.eval_batch_collect(scores, None, torch.arange(50), target)
-    with numpy_aliases():
-        expected = dict(Evaluator(config).evaluate(theirs.get_data_struct()))
+    monkeypatch.setattr("recbole.evaluator.metrics.np", OLD_NUMPY)
+    expected = dict(Evaluator(config).evaluate(theirs.get_data_struct()))
+    monkeypatch.undo()
     found = RankEvaluator(config).evaluate(ours.get_data_struct())
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 

@@ -164,7 +164,7 @@ def test_the_contrastive_task_depends_on_the_augmentations_and_not_on_dropout():
     def loss(rate, dropout):
         rates = dict.fromkeys(["node_dropout_prob", "node_insertion_prob", "node_substitution_prob"], rate)
         batcher, task = tiny("S2GRec", embedding_size=32, dropout_prob=dropout, **rates)
-        batcher.model.place_embedding.weight.data *= 20
+        batcher.model.place_embedding.weight.data[1:] *= 20
         batcher.model.correlated.random_(1, 41)
         batch = batcher(task.queries("test")[torch.arange(0, 96, 4)], torch.arange(24))
         return batcher.model.train().calculate_loss(batch)[1].item()

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import assert_same_with_gradients, tiny
+from helpers import assert_same_with_gradients, generator_states, tiny
 from recbole.model.sequential_recommender import RepeatNet
 
 import recbole_poi
@@ -15,12 +15,13 @@ PROTOCOLS = ["per_user", "temporal", "trajectory", "leave_one_out"]
 def test_trains_loads_and_recommends(model, town, capsys):
     protocol = PROTOCOLS[RUNNABLE.index(model) % 4]
     asked = town | {"protocol": protocol, "epochs": 1, "MAX_ITEM_LIST_LENGTH": 10}
-    result = recbole_poi.run(model, **asked)
+    result, before = recbole_poi.run(model, **asked), generator_states()
     assert result["curve"][0]["loss"] > 0
     assert result["fingerprint"] == recbole_poi.run("Popular", **asked)["fingerprint"]
     assert recbole_poi.evaluate(result.folder, use_gpu=False, show_progress=False)["test"] == result["test"]
     assert recbole_poi.load(result.folder).recommend("u3", top=3)["rank"].tolist() == [1, 2, 3]
     assert capsys.readouterr().out == ""
+    assert generator_states() == before
 
 
 @pytest.mark.parametrize("model", UNSUPPORTED)
@@ -34,7 +35,9 @@ def test_repeatnet_equals_recboles_and_trains_on_true_targets():
     batch = next(iter(TrainLoader(batcher.config, batcher.dataset, batcher.model)))
     assert torch.equal(batch["item_id"], task.queries("train").targets.place[:256])
     model, window = batcher.model, (batch["item_id_list"], batch["item_length"])
-    assert_same_with_gradients(model(*window), RepeatNet.forward(model, *window), list(model.parameters()))
+    stock = RepeatNet(batcher.config, batcher.dataset).eval()
+    stock.load_state_dict(model.state_dict())
+    assert_same_with_gradients(model(*window), stock(*window), list(model.parameters()), list(stock.parameters()))
 
 
 def test_bert4rec_survives_a_batch_with_nothing_masked():

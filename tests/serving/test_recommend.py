@@ -66,10 +66,36 @@ def test_no_strangers_home_and_no_rarely_visited_place(runs, town_table):
 
 
 def test_which_categories_are_homes():
-    assert all(
-        map(is_private_home, ["Home (private)", "home", "Home / Work / Other:Home", "Private Residence", "Apartment"])
-    )
-    assert not any(map(is_private_home, ["Furniture / Home Store", "Funeral Home", "Steakhouse", "Opera House"]))
+    homes = ["Home (private)", "home", "Home / Work / Other:Home", "Private Residence", "Apartment or Condo", "Dorm"]
+    homes += ["Residential Building (Apartment / Condo)", "Housing Development", "Sorority House", "Gyms, Apartments"]
+    others = ["Furniture / Home Store", "Funeral Home", "Steakhouse", "Opera House", "Ramen /  Noodle House", "Hotel"]
+    others += ["Home / Work / Other:Corporate / Office", "Home & Garden", "Building"]
+    assert list(filter(is_private_home, homes + others)) == homes
+
+
+def test_the_homes_among_new_yorks_categories(real_data):
+    table = pd.read_csv(real_data / "foursquare_nyc.txt.xz", sep="\t", header=None, encoding="latin-1")
+    homes = table[table[3].isin(["Home (private)", "Housing Development", "Residential Building (Apartment / Condo)"])]
+    for column in (2, 3):  # Foursquare's id of the category, and its name
+        assert set(filter(is_private_home, table[column].unique())) == set(homes[column])
+
+
+def test_a_user_can_name_more_private_categories_and_exclude_from_several_files(cli, runs):
+    Path("a").write_text("p0\n")
+    Path("b").write_text("p1\n")
+    flags = ["--private_category=gym", "--private_category=Bar", "--exclude=a", "--exclude=b"]
+    cli("recommend", runs["UserMarkov"], *flags, all_users=True, **EVERYTHING, output="lists.csv")
+    lists = pd.read_csv("lists.csv")
+    assert set(lists.loc[lists["category"].isin(["Gym", "Bar"]), "visited_before"]) == {True}
+    assert not lists["place"].isin(["p0", "p1"]).any()
+
+
+def test_lists_are_the_same_in_parts_and_batches_of_any_size(runs, monkeypatch):
+    recommender = recbole_poi.load(runs["UserMarkov"])
+    whole = recommender.recommend(within_km=0.3)
+    monkeypatch.setattr("recbole_poi.serving.recommender._ROWS_PER_PART", 70)
+    recommender._batcher.scoring_size = 3
+    pd.testing.assert_frame_equal(recommender.recommend(within_km=0.3), whole)
 
 
 def test_filters_keep_the_order_of_the_full_list(runs):

@@ -13,13 +13,14 @@ from pydantic import Field, PositiveInt, model_validator
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_poi import __version__
 from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
 from recbole_poi.errors import InputError
+from recbole_poi.host import seeded
 from recbole_poi.models.base import DotProductModel, DotProductSettings
 from recbole_poi.models.graphs import Trajectories
+from recbole_poi.models.provenance import package_hash
 from recbole_poi.models.s2grec.augment import augment
 from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
 from recbole_poi.models.s2grec.gsan import GSANLayer, NodeVectors, Scope, StructureBias
@@ -114,7 +115,7 @@ class S2GRec(DotProductModel):
         settings, seed = self.settings, dataset.config["seed"]
         arguments = (settings.embedding_size, settings.walks_per_place, settings.walk_length)
         bias = (settings.walk_return_parameter, settings.walk_in_out_parameter)
-        digest = hashlib.sha256(repr((arguments, bias, seed, graph.place.device.type, __version__)).encode())
+        digest = hashlib.sha256(repr((arguments, bias, seed, graph.place.device.type, package_hash())).encode())
         for table in (graph.place, graph.weight):
             digest.update(table.cpu().numpy().tobytes())
         path = dataset.cache_folder and dataset.cache_folder / f"node2vec-{digest.hexdigest()[:16]}.npz"
@@ -122,8 +123,8 @@ class S2GRec(DotProductModel):
             with suppress(InputError):  # a damaged entry is made again
                 return load_tensors(path)[0]["vectors"].to(self.device)
         logger.info("Running node2vec on a global graph.")
-        torch.manual_seed(seed)
-        vectors = node2vec(graph, *arguments, *bias)
+        with seeded(seed, graph.place.device):
+            vectors = node2vec(graph, *arguments, *bias)
         if path:
             with suppress(OSError):  # the data folder may be read-only
                 save_tensors(path, {"vectors": vectors})
@@ -146,7 +147,8 @@ class S2GRec(DotProductModel):
         master, latest = self.represent(everything, torch.cat([histories.user, user]))
         # Views are compared by their masters, which sum up the whole graph. With the latest node, that one place
         # would tell which views belong together.
-        loss = info_nce(*master[count:].chunk(2), user[:size], self.settings.contrastive_temperature)
+        one, other = master[count:].chunk(2)
+        loss = info_nce(one, other, user[:size], self.settings.contrastive_temperature)
         return self._query(master[:count], latest[:count]), self.settings.contrastive_weight * loss
 
     def _query(self, master: Tensor, latest: Tensor) -> Tensor:

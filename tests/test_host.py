@@ -1,0 +1,71 @@
+"""The library leaves the process that it runs in alone."""
+
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import generator_states
+
+import recbole_poi
+from recbole_poi.host import ZerosForRandom
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("model", ["S2GRec", "SINE", f"{ROOT / 'docs/example/last_places.py'}:LastPlaces"])
+def test_running_and_loading_put_the_generators_back(town, model):
+    before = generator_states()
+    folder = recbole_poi.run(model, **town, epochs=1).folder
+    recbole_poi.load(folder, model).recommend("u1")
+    recbole_poi.evaluate(folder, model)
+    assert generator_states() == before
+
+
+@pytest.mark.parametrize("model", ["GSBPL", "FEARec", "RepeatNet", "SASRecF"])
+def test_another_thread_would_see_no_change_at_any_moment_of_loading_and_ranking(town, model):
+    from recbole.model.sequential_recommender import repeatnet
+    from recbole.trainer import trainer
+
+    def shared():
+        return sys.stdout, len(vars(np)), repeatnet.build_map, trainer.get_tensorboard, torch.initial_seed()
+
+    def watch(frame, event, argument):
+        if event == "call" and "recbole" in frame.f_code.co_filename:
+            seen.add((*shared(), random.getstate()[1][:4]))
+
+    folder, seen = recbole_poi.run(model, **town, epochs=1, MAX_ITEM_LIST_LENGTH=5).folder, set()
+    torch.manual_seed(7)
+    expected = (*shared(), random.getstate()[1][:4])
+    sys.setprofile(watch)
+    try:
+        recbole_poi.evaluate(folder, use_gpu=False)
+    finally:
+        sys.setprofile(None)
+    assert seen == {expected}
+
+
+def test_zeros_for_random_draws_nothing():
+    before = generator_states()
+    with ZerosForRandom():
+        layers = torch.nn.ModuleList([torch.nn.Linear(3, 2), torch.nn.GRU(2, 2), torch.nn.Embedding(4, 2)])
+    assert not any(weight.any() for weight in layers.parameters())
+    assert generator_states() == before
+
+
+def test_torchs_switches_are_as_the_host_set_them(town):
+    script = f"""
+import torch, recbole_poi
+if torch.__version__ >= "2.9":
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+switches = lambda: [getattr(torch.backends.cuda.matmul, "fp32_precision", None), torch.is_anomaly_enabled()]
+before = switches()
+recbole_poi.run("GRU4Rec", **{town!r}, epochs=1)
+assert switches() == before, (switches(), before)
+x = torch.randn(256, 256)
+assert torch.allclose(x @ x, (x.double() @ x.double()).float(), atol=1e-3)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path.cwd(), env={"PYTHONPATH": str(ROOT)}, check=True)
