@@ -6,8 +6,6 @@ from itertools import islice
 from time import perf_counter
 from typing import Any
 
-TIMED_BATCHES = 15
-
 
 class _Some:
     """The next batches of a loader, as `Trainer._train_epoch` takes them."""
@@ -19,12 +17,10 @@ class _Some:
         return islice(self.batches, self.count)
 
 
-def stock_epoch(
-    model: str, dataset: str, data_path: str, targets: int, debugging: bool = True, **settings: Any
-) -> dict[str, float]:
-    """Seconds for an epoch of `targets` with RecBole's defaults, loader and trainer, from a few timed batches.
+def stock_epoch(model: str, dataset: str, data_path: str, targets: int, **settings: Any) -> dict[str, float]:
+    """Seconds for an epoch of `targets` with RecBole's defaults, loader and trainer.
 
-    Importing RecBole's models turns autograd's anomaly detection on. Without `debugging` it is turned off again.
+    Importing RecBole's models turns autograd's anomaly detection on, and it is turned off again.
     """
     import numpy as np
     import torch
@@ -35,16 +31,15 @@ def stock_epoch(
     from recbole.trainer import Trainer
 
     model_class = getattr(import_module("recbole.model.sequential_recommender"), model)
-    if not debugging:
-        torch.autograd.set_detect_anomaly(False)
+    torch.autograd.set_detect_anomaly(False)
     columns = {"inter": ["user_id", "item_id", "timestamp"]}
     needed = {"data_path": data_path, "load_col": columns, "train_neg_sample_args": None}
     config = Config(model_class, dataset, config_dict=needed | settings)
     loader = data_preparation(config, create_dataset(config))[0]
     trainer = Trainer(config, model_class(config, loader.dataset).to(config["device"]))
     batches = (batch for _ in range(100) for batch in loader if len(batch) == loader.step or len(loader) == 1)
-    count = TIMED_BATCHES * max(1, 1024 // loader.step)
+    count = max(1, round(targets / loader.step))
     trainer._train_epoch(_Some(batches, 1), 0)
     started = perf_counter()
     trainer._train_epoch(_Some(batches, count), 0)
-    return {"epoch": (perf_counter() - started) / count * targets / min(loader.step, len(loader.dataset))}
+    return {"epoch": perf_counter() - started}

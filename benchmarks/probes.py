@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -45,32 +44,6 @@ def generate(dataset: str, data_path: str, shapes: list[tuple[int, int, int]]) -
         [group.assign(user=f"g{index}" + group["user"].astype(str)) for index, group in enumerate(groups)]
     )
     return {"checkins": recbole_poi.convert(table, dataset, data_path, overwrite=True).checkins}
-
-
-def stages(train: int, rank: int, prepare: bool = True, **asked: Any) -> Figures:
-    """Prepare, train on `train` targets, and rank `rank`. The epoch is scaled from those."""
-    import torch
-
-    started = perf_counter()
-    trainer, loader = _trainer(**asked)
-    if prepare and hasattr(trainer.model, "prepare"):
-        trainer.model.prepare(trainer.dataset)
-    prepared, steps = perf_counter(), min(len(loader), -(-train // loader.batch_size))
-    trainer.model.train()
-    batches = iter(loader)
-    trainer.step(next(batches)).tolist()
-    step = seconds(lambda: torch.stack([trainer.step(batch) for batch in islice(batches, steps - 1)]).tolist()) / (
-        steps - 1
-    )
-    test = trainer.loader("test")
-    test.queries = test.queries[torch.arange(min(rank, len(test.queries)))]
-    ranking = seconds(lambda: trainer.evaluate(test, load_best_model=False))
-    return {
-        "prepare": prepared - started,
-        "epoch": step * len(loader),
-        "rank": ranking,
-        "all": perf_counter() - started,
-    }
 
 
 def node2vec(**asked: Any) -> Figures:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
@@ -22,15 +23,14 @@ from typing import Any
 MODELS = ("GSBPL", "S2GRec", "HabitRec")
 ROOT = Path(__file__).parents[1]
 NYC_SIZE = (1083, 5135, 147_938)
+TEN_TIMES = [(10_830, 51_350, 1_479_380)]
 CITIES = {
     "NYC's size": [NYC_SIZE],
-    "10× users, places and check-ins": [(10_830, 51_350, 1_479_380)],
-    "10× users and check-ins": [(10_830, 5135, 1_479_380)],
-    "10× places": [(1083, 51_350, 147_938)],
     "10× history length": [(108, 5135, 147_938)],
     "one user with 20,000 check-ins added": [NYC_SIZE, (1, 5135, 20_000)],
+    "10× users, places and check-ins": TEN_TIMES,
 }
-GOWALLA_SIZE = [(50_000, 120_000, 3_000_000)]
+MEMORY_RUNS = 5
 
 Row = list[str]
 
@@ -40,6 +40,7 @@ class Bench:
 
     def __init__(self, dataset: str, data_path: Path, scratch: Path) -> None:
         self.data, self.scratch = {"dataset": dataset, "data_path": str(scratch / "data")}, scratch
+        self.commands_run: dict[str, dict[str, Any]] = {}
         if (data_path / dataset).is_dir():  # a copy, so that no cache of an earlier run helps
             shutil.copytree(data_path / dataset, scratch / "data" / dataset, ignore=shutil.ignore_patterns("cache"))
 
@@ -67,15 +68,18 @@ class Bench:
         out, _, peak = self.process("-c", code)
         return json.loads(out.splitlines()[-1]) | {"GB": peak}
 
+    def run(self, output: str, **settings: Any) -> dict[str, Any]:
+        """The result of a whole command, with its seconds and peak memory."""
+        flags = [f"--{key}={value}" for key, value in (self.data | settings | {"output": output}).items()]
+        _, seconds, peak = self.process(str(ROOT / "run_recbole_poi.py"), "--overwrite", *flags)
+        result = json.loads((self.scratch / output / "result.json").read_text())
+        return result | {"command": seconds, "GB": peak, "epoch": mean(result["seconds"]["epochs"] or [0])}
+
     def command(self, model: str) -> dict[str, Any]:
-        """The whole command with default settings, run once."""
-        record = self.scratch / f"{model}.json"
-        if not record.exists():
-            flags = [f"--{key}={value}" for key, value in (self.data | {"model": model, "output": model}).items()]
-            _, seconds, peak = self.process(str(ROOT / "run_recbole_poi.py"), *flags)
-            result = json.loads((self.scratch / model / "result.json").read_text())
-            record.write_text(json.dumps(result | {"command": seconds, "GB": peak}))
-        return json.loads(record.read_text())
+        """With default settings, run once."""
+        if model not in self.commands_run:
+            self.commands_run[model] = self.run(model, model=model)
+        return self.commands_run[model]
 
     def stock_epoch(self, model: str, **settings: Any) -> float:
         targets = self.command("Popular")["counts"]["train"]
@@ -89,8 +93,6 @@ class Bench:
         """An epoch, and the whole command from atomic files to the table"""
         yield ["model", "epoch", "faster than GRU4Rec", "epochs", "whole command", "in GRU4Rec epochs", "peak GB"]
         yield ["RecBole's GRU4Rec", f"{self.unit:.1f} s", "", "", "", "", ""]
-        epoch = self.stock_epoch("GRU4Rec", debugging=False)
-        yield ["the same without anomaly detection", f"{epoch:.1f} s", f"{self.unit / epoch:.1f}×", "", "", "", ""]
         if self.command("Popular")["device"] == "cuda":
             yield [
                 "RecBole's SASRec",
@@ -103,8 +105,7 @@ class Bench:
             ]
         for model in MODELS:
             run = self.command(model)
-            epochs = run["seconds"]["epochs"]
-            epoch, whole = sum(epochs) / len(epochs), run["command"]
+            epochs, epoch, whole = run["seconds"]["epochs"], run["epoch"], run["command"]
             yield [
                 model,
                 f"{epoch:.2f} s",
@@ -114,9 +115,6 @@ class Bench:
                 f"{whole / self.unit:.2f}",
                 f"{run['GB']:.2f}",
             ]
-        every_view = self.probe("stages", model="S2GRec", train=30_000, rank=1, contrastive_batch_size=512, **self.data)
-        epoch = every_view["epoch"]
-        yield ["S2GRec with views of every history", f"{epoch:.2f} s", f"{self.unit / epoch:.1f}×", "", "", "", ""]
         alone = self.probe("node2vec", **self.data)
         yield [
             "node2vec on both graphs",
@@ -129,26 +127,27 @@ class Bench:
         ]
 
     def scaling(self) -> Iterator[Row]:
-        """An epoch on generated cities, scaled from 30,000 targets, against the first row; and peak GB"""
+        """`run --epochs=1` on generated cities: the epoch, that against the first row, the whole command, peak GB"""
         yield ["city", *MODELS]
         first: dict[str, float] = {}
         for label, shapes in CITIES.items():
             city = self._generate(shapes)
             cells = []
             for model in MODELS:
-                found = self.probe("stages", model=model, train=30_000, rank=1000, prepare=False, **city)
+                found = self.run("scaled", model=model, epochs=1, **city)
                 ratio = found["epoch"] / first.setdefault(model, found["epoch"])
-                cells.append(f"{found['epoch']:.1f} s, {ratio:.1f}×, {found['GB']:.2f} GB")
+                cells.append(f"{found['epoch']:.1f} s, {ratio:.1f}×, {found['command']:.0f} s, {found['GB']:.2f} GB")
             yield [label, *cells]
 
-    def gowalla_size(self) -> Iterator[Row]:
-        """3 million check-ins, 50,000 users, 120,000 places: prepare, train on 100,000 targets, rank 10,000"""
-        yield ["model", "prepare", "ranking", "in all", "in GRU4Rec epochs", "peak GB", "a whole epoch, scaled"]
-        city = self._generate(GOWALLA_SIZE)
-        for model in MODELS:
-            found = self.probe("stages", model=model, train=100_000, rank=10_000, **city)
-            times = [f"{found[stage]:.0f} s" for stage in ("prepare", "rank", "all")]
-            yield [model, *times, f"{found['all'] / self.unit:.2f}", f"{found['GB']:.2f}", f"{found['epoch']:.0f} s"]
+    def memory(self) -> Iterator[Row]:
+        """Peak GB of five times `run --epochs=1` at ten times NYC's size. The heap lies otherwise in each process"""
+        yield ["model", *(f"run {number + 1}" for number in range(MEMORY_RUNS))]
+        city = self._generate(TEN_TIMES)
+        for model in ("GSBPL", "S2GRec"):
+            yield [
+                model,
+                *(f"{self.run('large', model=model, epochs=1, **city)['GB']:.2f}" for _ in range(MEMORY_RUNS)),
+            ]
 
     def _generate(self, shapes: list[tuple[int, int, int]]) -> dict[str, str]:
         city = {"dataset": "generated", "data_path": str(self.scratch / "data")}
@@ -193,14 +192,12 @@ class Bench:
             "pandas' `read_csv` and `to_csv`",
             copy["seconds"],
         )
-        ours = self.probe("stages", model="GRU4Rec", train=15_360, rank=1, matmul_precision="highest", **self.data)[
-            "epoch"
-        ]
+        ours = self.run("stock", model="GRU4Rec", epochs=1, matmul_precision="highest")["epoch"]
         yield row(
             "GRU4Rec's epoch through our loader and trainer, at `matmul_precision=highest`",
             ours,
-            "RecBole's at batch 256, without anomaly detection",
-            self.stock_epoch("GRU4Rec", debugging=False, train_batch_size=256),
+            "RecBole's at batch 256",
+            self.stock_epoch("GRU4Rec", train_batch_size=256),
         )
         for command, asked in {
             "compare": {"models": "UserMarkov,HabitRec", "seeds": [1, 2]},
@@ -222,7 +219,7 @@ class Bench:
             yield [model, *(str(found[name]) for name in ("calls", "waits", "steps"))]
 
 
-PARTS = ("training", "recommending", "commands", "scaling", "gowalla_size", "operators")
+PARTS = ("training", "recommending", "commands", "scaling", "memory", "operators")
 
 
 def main() -> None:

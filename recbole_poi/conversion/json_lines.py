@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_poi.conversion.layout import Table, partial_header, recognise, unrecognised
+from recbole_poi.conversion.layout import NoData, Table, partial_header, recognise, unrecognised
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import check_length, open_source
 from recbole_poi.conversion.text import TEXT
@@ -18,13 +19,18 @@ _ROWS_PER_BLOCK = 1 << 16
 _decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)  # numbers stay as written
 
 
-def is_json_lines(lines: list[str]) -> bool:
-    return _record(next(line for line in lines if line.strip())) is not None
+def is_json(lines: list[str]) -> bool:
+    return any(re.match(r'\s*(\[\s*)?(\{\s*("|$)|\[\s*$)', line) for line in lines[:3])
 
 
 def read_json_lines(path: Path, lines: list[str], options: Options) -> Table:
     """Only the keys that take a role are kept: the others may hold whole reviews."""
     records = list(filter(None, map(_record, lines)))
+    if not records:
+        raise NoData(
+            f"{path} is not JSON Lines, which has one whole object on each line. Save it so, as pandas' "
+            "`to_json(orient='records', lines=True)` does."
+        )
     keys = list(dict.fromkeys(key for record in records for key in record))
     layout = recognise([keys], options) or partial_header([keys], options)
     if layout is None or not layout.header:
@@ -36,7 +42,7 @@ def read_json_lines(path: Path, lines: list[str], options: Options) -> Table:
         for number, line in enumerate(file, 1):
             if (record := _record(line)) is not None:
                 yield [number, *(_text(record.get(keys[column])) for column in used)]
-            elif line.strip():
+            elif line.strip(" \t\r\n[]"):  # the brackets of an array with an object on each line
                 table.broken.append((number, "not a JSON object", line.strip()))
 
     with io.TextIOWrapper(open_source(path), options.encoding or "utf-8-sig") as file:
@@ -48,7 +54,7 @@ def read_json_lines(path: Path, lines: list[str], options: Options) -> Table:
 
 def _record(line: str) -> dict[str, Any] | None:
     try:
-        record = _decoder.decode(line)
+        record = _decoder.decode(line.strip().rstrip(","))
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None

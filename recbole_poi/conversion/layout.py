@@ -12,10 +12,13 @@ from recbole_poi.errors import InputError
 HEAD_ROWS = 200
 
 _NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
-_DATE = re.compile(r".*(\d:\d\d|\d[-/.]\d+[-/.]\d|[A-Za-z]{3}.*\d{4}).*|\d{9,}(\.\d+)?|\d{5}\.\d+")
+_DATE = re.compile(
+    r".*(\d:\d\d|\d[-/.]\d+[-/.]\d|[A-Za-z]{3}.*\d{4}).*|\d{9,}([.,]\d+)?|\d{5}[.,]\d+|\d[.,]\d+E\+(09|1\d)"
+)
 _CELL_SHAPES = {"latitude": _NUMBER, "longitude": _NUMBER, "offset": _NUMBER, "time": _DATE}
 # Without a time to go by, any table of counts or ids would pass for places.
-_PLACE_SHAPES = dict.fromkeys(("latitude", "longitude"), re.compile(r"[-+−]?\d{0,3}[.,]\d+(e-\d+)?", re.IGNORECASE))
+_PLACE_SHAPES = dict.fromkeys(("latitude", "longitude"), re.compile(r"[-+−]?\d{0,3}[.,]\d+(e[-+]\d+)?", re.IGNORECASE))
+_SCIENTIFIC = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _SURELY_A_TIME = re.compile(r".*(\d:\d\d|\d[-/.]\d+[-/.]\d).*|\d{9,}(\.\d+)?")
 
 
@@ -169,7 +172,14 @@ def _without_header(rows: list[list[str]], format: Format, exact: bool) -> Layou
 
 
 def check_unambiguous(table: Table) -> None:
-    """Refuse a table that has two columns under a name in use."""
+    """Refuse a table that has two columns under a name in use, or ids or times that a spreadsheet has rounded."""
+    for role in table.layout.position.keys() & {"user", "place", "time"}:
+        rounded = list(filter(None, map(_SCIENTIFIC.fullmatch, table.column(role).head(HEAD_ROWS))))
+        if rounded and min(int(match[2]) - len(match[1]) for match in rounded) >= 4:
+            raise InputError(
+                f"{table.name} has a {role} of {rounded[0][0]}: a spreadsheet has cut off its last digits. "
+                "Export the data again, with that column as text."
+            )
     header = table.layout.header
     names = [plain(cell) for cell in header]
     for column in table.layout.position.values():

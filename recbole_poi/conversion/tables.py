@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from recbole_poi.conversion.delimited import read_delimited
-from recbole_poi.conversion.json_lines import is_json_lines, read_json_lines
+from recbole_poi.conversion.json_lines import is_json, read_json_lines
 from recbole_poi.conversion.layout import (
     HEAD_ROWS,
     NoData,
@@ -89,7 +89,10 @@ def _wrong_encoding(name: str, reason: str) -> InputError:
 
 def _tidy(table: Table) -> None:
     """Trim the cells, and drop empty rows and repeats of the header."""
-    cells = table.cells.apply(_trimmed) if len(table.cells) else table.cells
+    cells = table.cells
+    for column in cells:  # one by one, so that the text is never held twice
+        cells[column] = _trimmed(cells[column])
+        pa.default_memory_pool().release_unused()
     keep = (cells != "").any(axis=1)
     if table.layout.header:
         keep &= (cells != [table.layout.header[column].strip() for column in cells]).any(axis=1)
@@ -170,6 +173,6 @@ def _from_text(path: Path, options: Options) -> Table:
         if head.strip() or len(start) == _HEAD_BYTES:
             raise InputError(f"{path} starts with over {HEAD_ROWS} empty lines. Delete them.")
         raise NoRows(f"{path} is empty.")
-    if is_json_lines(lines):
+    if is_json(lines):
         return read_json_lines(path, lines, options)
     return read_delimited(path, lines, start.startswith(codecs.BOM_UTF8), options)

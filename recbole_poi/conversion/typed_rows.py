@@ -58,7 +58,7 @@ def _read_log(table: Table, options: Options, false_z: bool) -> Log:
     times = parse_times(text, options, table.name)
     date_only, spelled = _date_only(text, times), _spelling(text, times)
     if false_z:
-        times.zone[:] = np.nan
+        times.zone[times.zone == 0] = np.nan
     zone_of_writing = table.layout.format.utc_in
     utc = table.layout.utc if zone_of_writing is None else main_zone(rows) == zone_of_writing
     marked = ~np.isnan(times.zone)

@@ -104,6 +104,8 @@ def test_one_persons_export_and_a_table_of_places_that_has_times():
     ("files", "options", "message"),
     [
         ({"a.csv": own("{i}1")}, {}, "numbers such as 11.*around 1970"),
+        ({"a.csv": own("1.33434E+09")}, {}, r"a time of 1\.33434E\+09: a spreadsheet has cut off"),
+        ({"a.json": '[{"user": 7, "place": "a1", "time": 1334340000}]'}, {}, "not JSON Lines"),
         ({"a.csv": own("1879{i}")}, {}, "numbers such as 18791.*around 1970"),
         (
             {"a.csv": lines("{u},{p},{t},{lat},{lon}", "user,wo,wann,lat,x")},
