@@ -27,7 +27,7 @@ MAX_ITEM_LIST_LENGTH: 50         # the check-ins that a model sees; HabitRec and
 epochs: 30
 train_batch_size: 256            # targets; ~ is 1/200 of the train targets, within 32 to 512
 shuffle: True
-matmul_precision: medium         # torch's float32 setting, in training only; highest rules out TF32 and bfloat16
+matmul_precision: medium         # torch's float32 setting, in training only; medium allows bfloat16 and TF32, highest neither
 learner: adam                    # adam, adamw, sgd, adagrad or rmsprop
 learning_rate: 0.003
 learning_rate_decay: 1.0         # multiplies the learning rate after each epoch

@@ -25,8 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module("recbole_poi.cli.recommend") if command == "recommend" else recbole_poi
             result = getattr(module, command)(**arguments)
         if result is not None:
-            encoding = sys.stdout.encoding or "utf-8"
-            print(printable(str(result)).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            _show(str(result))
         return 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,3 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"error: {printable(words)}", file=sys.stderr)
         return 2
+
+
+def _show(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except OSError as error:
+        error.filename = "stdout"
+        raise

@@ -6,7 +6,7 @@ import numpy as np
 
 _HOUR = 3600
 _NIGHT, _SPAN = 2, 4  # 02:00 to 06:00, the quietest hours of every city that we have
-_BUSY_NIGHT = 0.1  # of the check-ins; right files have had at most 0.076 there, and wrong ones at least 0.125
+_BUSY_NIGHT = 0.09  # of the check-ins; right files have had at most 0.076 there, and wrong ones at least 0.11
 _QUIET = 0.6  # of the night's check-ins
 _STANDARD_ERRORS = 4.5  # twenty spans are tried, and data with no rhythm must pass
 _MIN_ROWS, _MAX_ROWS, _MIN_HOURS = 200, 200_000, 12

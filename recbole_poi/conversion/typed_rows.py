@@ -103,10 +103,9 @@ def _name_splits(tables: list[Table], logs: list[Log]) -> None:
         {SPLIT_NAMES.get(word) for word in re.split(r"[^a-z]+", Path(table.name).name.lower())} - {None}
         for table in tables
     ]
-    always = all(table.layout.format.files_are_splits for table in tables)
-    by_name = all(len(splits) == 1 for splits in named) and (always or len(set().union(*named)) > 1)
-    for rows, splits in zip((log.rows for log in logs), named, strict=True):
-        if "split" in rows:
-            rows["split"] = rows["split"].str.lower().map(SPLIT_NAMES)
-        elif by_name:
-            rows["split"] = splits.pop()
+    by_name = all(len(splits) == 1 for splits in named) and len(set().union(*named)) > 1
+    for table, log, splits in zip(tables, logs, named, strict=True):
+        if "split" in log.rows:
+            log.rows["split"] = log.rows["split"].str.lower().map(SPLIT_NAMES)
+        elif by_name or (table.layout.format.files_are_splits and len(splits) == 1):
+            log.rows["split"] = splits.pop()

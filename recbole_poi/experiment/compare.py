@@ -87,17 +87,10 @@ def compare(
         orders = [
             Order(run.settings, run.model, task, folder.path / RUNS) for run, task in zip(plan, prepared, strict=True)
         ]
-        entries = [
-            Entry(
-                run.label,
-                run.value,
-                task_label(describe_task(run.settings, order.task)),
-                order.task,
-                order.folder,
-                outcome,
-            )
-            for run, order, outcome in zip(plan, orders, runner.carry_out(orders), strict=True)
-        ]
+        entries = []
+        for run, order, outcome in zip(plan, orders, runner.carry_out(orders), strict=True):
+            label = task_label(describe_task(run.settings, order.task))
+            entries.append(Entry(run.label, run.value, label, order.task, order.folder, outcome))
         if all(isinstance(entry.outcome, Exception) for entry in entries):
             raise InputError(f"Every run failed. The first: {entries[0].outcome}")
         comparison = Comparison(entries, key, folder.path)

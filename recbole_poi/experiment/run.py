@@ -89,8 +89,7 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
     run = folder.newest
     manifest = run.manifest()
     resolved = resolve(merge(run.settings(), asked), stored=True)
-    stored = resolve(run.settings() | {"model": resolved["model"]}, warn_unused=False, stored=True)
-    stored["model"] = run.settings()["model"]
+    stored = resolve(run.settings(), warn_unused=False, stored=True)
     code = registry.find(resolved["model"]).code
     if key := first_difference(resolved, stored):
         difference = f"has {key}={stored.get(key)}, not {resolved.get(key)}"

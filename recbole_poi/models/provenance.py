@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import recbole_poi
@@ -105,13 +105,17 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
             yield from _describe((*value.__bases__, *members), seen)
         else:
             function = inspect.unwrap(value)
-            named = [function.__globals__.get(name) for name in function.__code__.co_names]
+            names = function.__code__.co_names
+            named = [function.__globals__.get(name) for name in names]
+            modules = [each for each in named if isinstance(each, ModuleType) and _is_the_users(each.__name__)]
+            named += [vars(module).get(name) for module in modules for name in names]
             yield from _describe((function.__code__, function.__defaults__, *named), seen)
 
 
 def _is_the_users(module: str) -> bool:
     file = _file_of(module) if module in sys.modules else None
-    return not _in_library(file) if file else module not in sys.builtin_module_names
+    # A notebook's module has no spec, and one that is built in or compiled has no source.
+    return not _in_library(file) if file else getattr(sys.modules.get(module), "__spec__", None) is None
 
 
 def _hash(parts: Iterable[Any]) -> str:

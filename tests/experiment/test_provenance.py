@@ -1,5 +1,6 @@
 """A result belongs to the code and the data that made it."""
 
+import importlib
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import recbole_poi
 from recbole_poi import InputError
 from recbole_poi.experiment.trainer import POITrainer
+from recbole_poi.models import registry
 
 COUNTING = """
 from recbole_poi.models.counting import Popular
@@ -54,6 +56,18 @@ def test_an_edit_to_an_imported_module_gives_a_new_run(town, popular, monkeypatc
     assert mrr("m.py:Net", town) == [popular]
     Path("own_parts/deep.py").write_text("SIGN = -1\n")
     assert mrr("m.py:Net", town)[0] < popular
+
+
+def test_a_module_that_was_edited_after_its_import_is_not_credited_with_the_edit(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("own_sign.py").write_text("SIGN = 1\n")
+    write("m.py", "own_sign.SIGN", "import own_sign")
+    module = importlib.import_module("own_sign")
+    Path("own_sign.py").write_text("SIGN = -1\n")
+    stale = registry.find("m.py:Net")
+    importlib.reload(module)
+    recbole_poi.register(stale.cls)
+    assert registry.find("Net").code != stale.code
 
 
 def test_a_class_that_is_defined_again_in_a_notebook_gives_a_new_run(town, popular):
