@@ -1,6 +1,7 @@
 """From tables of text to valid check-ins and places, with an account of every row left out."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pyarrow as pa
 
 from recbole_poi.conversion.account import describe_table, merged_warning
 from recbole_poi.conversion.duplicates import doubled
-from recbole_poi.conversion.layout import Table
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.places import at_zero, describe_places, impossible
 from recbole_poi.conversion.rejects import UNLISTED, check_bad_share, list_rejects
@@ -79,9 +79,13 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
     zone = _zones(places, code)
     checkins = _in_utc(rows, pd.Categorical.from_codes(code, places[PLACE]), zone, options)
     if not history:
-        for index, table in enumerate(log_tables):
-            sample = sample_rows((file == index) & ~rows["date_only"].to_numpy())
-            understood += _check_clock(table, checkins.take(sample), rows.take(sample), zone[sample], options)
+        timed = ~rows["date_only"].to_numpy()
+        groups = ((table.name, timed & (file == index)) for index, table in enumerate(log_tables))
+        for name, usable in chain(
+            groups, [("these files", timed)] * (len(log_tables) > 1)
+        ):  # each may be too small to tell
+            sample = sample_rows(usable)
+            understood += _check_clock(name, checkins.take(sample), rows.take(sample), zone[sample], options)
     # Published counts include a benchmark's repeats, and two visits on one day are no repeat.
     may_repeat = np.array([table.layout.format.benchmark for table in log_tables])[file] | rows["date_only"].to_numpy()
     del rows
@@ -141,7 +145,7 @@ def _local_time(checkins: pd.DataFrame) -> np.ndarray:
 
 
 def _check_clock(
-    table: Table, checkins: pd.DataFrame, rows: pd.DataFrame, zone: pd.Categorical, options: Options
+    name: str, checkins: pd.DataFrame, rows: pd.DataFrame, zone: pd.Categorical, options: Options
 ) -> list[str]:
     """Stop at a busy night. One that is left after a shift by the user only gets a warning, which is returned."""
     user = checkins[USER].cat.codes.to_numpy()
@@ -149,13 +153,13 @@ def _check_clock(
     if night is None or options.shift_hours == 0:
         return []
     if options.shift_hours:
-        return [f"Warning: in {table.name}, {night}. --shift_hours={options.shift_hours + night.shift:g} may be right."]
+        return [f"Warning: in {name}, {night}. --shift_hours={options.shift_hours + night.shift:g} may be right."]
     mend = f"--shift_hours={night.shift} would put them at night"
     # Most wrong clocks are UTC without a mark. Naming the zone is better than a shift, since it follows summer time.
     as_utc = _in_utc(rows, checkins[PLACE].array, zone, options.model_copy(update={"timezone": "UTC"}))
     if abs(np.median(_local_time(as_utc) - _local_time(checkins)) / 3600 - night.shift) <= 1.5:
         mend = f"--timezone=UTC would put them at night, if the times are UTC; or else --shift_hours={night.shift}"
     raise InputError(
-        f"The clock of {table.name} looks hours off: {night}. {mend}. If these people really are out at night, "
+        f"The clock of {name} looks hours off: {night}. {mend}. If these people really are out at night, "
         "--shift_hours=0 keeps the clock."
     )

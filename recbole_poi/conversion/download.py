@@ -60,3 +60,5 @@ def _fetch_rest(url: str, part: Path) -> None:
             with tqdm(total=size, unit="B", unit_scale=True, ncols=100, disable=not shows_bars()) as bar, naming(part):
                 for piece in response.iter_content(1 << 16):
                     bar.update(file.write(piece))
+            if getattr(response.raw, "length_remaining", 0):  # urllib3 before 2 lets a dropped line pass
+                raise requests.ConnectionError

@@ -11,7 +11,8 @@ def sort_tables(tables: list[Table], options: Options, history: bool) -> tuple[l
     """The tables of check-ins, and those of places. A `history` needs no coordinates, nor every named column."""
     if not history:
         _check_named_columns(tables, options)
-    logs = [table for table in tables if not _may_be_places(table)]
+    with_users = any("user" in table.layout.position for table in tables)
+    logs = [table for table in tables if not _may_be_places(table, with_users)]
     # A table of places may say when each was created. It is told from one person's visits by the other tables.
     logs = logs or [table for table in tables if table.has_time]
     places = [table for table in tables if table not in logs]
@@ -38,13 +39,14 @@ def _missing_coordinates(table: Table) -> list[str]:
     )
 
 
-def _may_be_places(table: Table) -> bool:
+def _may_be_places(table: Table, beside_users: bool) -> bool:
     position = table.layout.position
     if "user" in position or "place" not in position:
         return False
     if not table.has_time:
         return True
-    return not _missing_coordinates(table) and table.cells[position["place"]].is_unique
+    created = beside_users and table.layout.is_at("time", "created_at")
+    return not _missing_coordinates(table) and (created or table.column("place").is_unique)
 
 
 def _columns_of(table: Table) -> str:

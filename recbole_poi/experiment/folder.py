@@ -54,7 +54,7 @@ def new_folder(label: str) -> Path:
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Create the folder, and hold it against other processes."""
-    lock = FileLock(private_folder(path) / ".lock", timeout=0)
+    lock = FileLock(private_folder(path) / ".lock", timeout=0, mode=0o600)
     try:
         lock.acquire()
     except Timeout:

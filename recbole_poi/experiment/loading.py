@@ -34,7 +34,6 @@ def load_run(folder: RunFolder, model: str | None, overrides: Settings, refit: b
 
     If another process replaces the run meanwhile, it is read again.
     """
-    check_limits(overrides)
     while True:
         before = _state(folder)
         try:
@@ -65,6 +64,7 @@ def _load(folder: RunFolder, model: str | None, overrides: Settings, refit: bool
         logger.warning("%s was trained with other code of %s.", folder.path, found.name)
     anywhere = {"model": model or found.name, "gpu_id": "0", "use_gpu": True}
     settings = resolve(stored | anywhere | overrides, warn_unused=False, stored=True)
+    check_limits({key: settings[key] for key in overrides})
     refit = refit and settings["refit"]
     file, task = folder.checked(REFIT_WEIGHTS if refit else WEIGHTS), folder.task()
     config, built, dataset = build_model(settings, task.all_train() if refit else task, found, blank=True)

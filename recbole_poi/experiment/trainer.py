@@ -85,6 +85,8 @@ class POITrainer(Trainer):
             events = str(private_folder(tensorboard))
             with naming(tensorboard), SummaryWriter(events, purge_step=self.start_epoch) as self.tensorboard:
                 self.fit(train_data, valid_data, show_progress=self._bars)
+            for path in tensorboard.rglob("*"):
+                path.chmod(0o700 if path.is_dir() else 0o600)
             self.progress.finished = True
             self._write_checkpoint()
         self.model.load_state_dict(self.best_weights)

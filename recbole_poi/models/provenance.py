@@ -35,19 +35,18 @@ def files_hash(paths: Iterable[Path]) -> str:
 
 def source_files(model_class: type) -> list[Path]:
     """The file of a user's class, and those of the user's that it imports, directly or not. Libraries are left out."""
-    module = sys.modules.get(model_class.__module__)
     own_package = model_class.__module__.partition(".")[0]
-    first = _file_of(model_class.__module__)
-    found = {first: getattr(module, "__package__", None)} if first else {}
-    waiting = list(found)
+    found: list[Path] = []
+    waiting = [model_class.__module__]
     while waiting:
-        path = waiting.pop()
-        for name in _imports(path, found[path]):
-            file = _file_of(name)
-            if file and file not in found and (name.partition(".")[0] == own_package or not _in_library(file)):
-                found[file] = name if file.stem == "__init__" else name.rpartition(".")[0]
-                waiting.append(file)
-    return list(found)
+        name = waiting.pop()
+        file = _file_of(name)
+        if file and file not in found and (name.partition(".")[0] == own_package or not _in_library(file)):
+            found.append(file)
+            waiting += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
+            held = vars(sys.modules[name]).values() if name in sys.modules else ()
+            waiting += [value.__name__ for value in held if isinstance(value, ModuleType)]  # by `import_module`
+    return found
 
 
 def _imports(path: Path, package: str | None) -> Iterator[str]:

@@ -59,6 +59,10 @@ def test_one_wrong_file_among_right_ones_is_named():
     assert "clock of wrong.csv" in advice(["right.csv", "wrong.csv"])
 
 
+def test_files_too_small_to_tell_are_checked_together():
+    assert "clock of these files" in advice([city(100, np.roll(BY_HOUR, 8), seed) for seed in range(10)])
+
+
 @pytest.mark.parametrize("rows", [200, 500, 5000])
 def test_data_without_a_rhythm_passes(rows):
     for seed in range(200):

@@ -89,7 +89,11 @@ def test_a_named_separator(cli, character, spelling):
 
 def test_one_persons_export_and_a_table_of_places_that_has_times():
     places = lines("{p},{utc},{lat},{lon},{c}", "id,created_at,lat,lng,category", ROWS[:2])
-    check(converted({"visits.csv": lines("{u},{p},{t}", "user,spot_id,time"), "spots.csv": places}))
+    check(
+        converted(
+            {"visits.csv": lines("{u},{p},{t}", "user,spot_id,time"), "spots.csv": places + places.split("\n")[1]}
+        )
+    )
     for files in (
         {"mine.csv": lines("{i},{utc},{p},{lat},{lon}", "id,created_at,venue_id,lat,lng")},
         {"mine.csv": lines("{i},{utc},{p}", "id,created_at,venue_id"), "spots.csv": places},

@@ -230,6 +230,6 @@ def test_histories_are_for_their_owner_alone(cli, town_table):
     finally:
         os.umask(before)
     made = [folders[0], Path("dataset_atomic/d"), Path("map.html"), Path("lists.csv")]
-    made += [path for folder in (*folders, made[1]) for path in folder.iterdir() if path.name != ".lock"]
+    made += [path for folder in (*folders, made[1]) for path in folder.rglob("*")]
     assert [path for path in made if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     assert stat.S_IMODE(Path("shared").stat().st_mode) == 0o755

@@ -114,6 +114,11 @@ def test_settings_past_a_limit(cli, text, message):
     assert (status, message in err, list(Path().iterdir())) == (2, True, [Path("c.yaml")])
 
 
+def test_evaluate_has_the_limits_too(town):
+    with pytest.raises(InputError, match="the limit is 10,000"):
+        recbole_poi.evaluate(recbole_poi.run("Popular", **town).folder, topk="5,1000000000")
+
+
 def test_a_huge_grid_is_never_listed(town):
     names = ["learning_rate", "weight_decay", "learning_rate_decay", "tail_ratio", "dropout_prob"]
     Path("space").write_text("".join(f"{name} choice {[n / 100 for n in range(1, 41)]}\n" for name in names))
