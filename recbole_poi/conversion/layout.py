@@ -108,9 +108,8 @@ def unrecognised(name: str, rows: list[list[str]], options: Options) -> InputErr
 
 
 def _has_times(rows: list[list[str]]) -> bool:
-    return 2 * sum(any(_SURELY_A_TIME.fullmatch(cell[:60].strip()) for cell in row) for row in rows) >= max(
-        len(rows), 1
-    )
+    timed = [row for row in rows if any(_SURELY_A_TIME.fullmatch(cell[:60].strip()) for cell in row)]
+    return 2 * len(timed) >= max(len(rows), 1)
 
 
 def _formats(options: Options) -> list[Format]:

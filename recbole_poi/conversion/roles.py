@@ -34,9 +34,8 @@ def sort_tables(tables: list[Table], options: Options, history: bool) -> tuple[l
 
 
 def _missing_coordinates(table: Table) -> list[str]:
-    return (
-        [] if "point" in table.layout.position else [axis for axis in _COORDINATES if axis not in table.layout.position]
-    )
+    roles = table.layout.position
+    return [] if "point" in roles else [axis for axis in _COORDINATES if axis not in roles]
 
 
 def _may_be_places(table: Table, beside_users: bool) -> bool:
@@ -57,10 +56,10 @@ def _refuse(table: Table, missing: list[str], flag: str) -> None:
     if not missing:
         return
     mends = [f"Name {'them' if missing[1:] else 'it'} with {flag}={','.join(f'{role}=NAME' for role in missing)}."]
-    mends += ["If all rows are one person's, give --one_user."] * ("user" in missing)
-    mends += ["Coordinates may also come in a second file, of places."] * (
-        "latitude" in missing and flag == "--columns"
-    )
+    if "user" in missing:
+        mends.append("If all rows are one person's, give --one_user.")
+    if "latitude" in missing and flag == "--columns":
+        mends.append("Coordinates may also come in a second file, of places.")
     raise InputError(
         f"{table.name} has no column for the {', the '.join(missing)}{_columns_of(table)}. {' '.join(mends)}"
     )

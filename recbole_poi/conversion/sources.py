@@ -24,7 +24,7 @@ MAX_BYTES = 16 << 30
 # What publishers put beside their data, and what we put beside ours.
 _NOT_DATA = re.compile(
     r"\.|~\$|.*(read_?me|licen[cs]e)|(config|source)\.json$|rejects\.csv$|unvisited\.item$"
-    r"|.*\.(md|pdf|html?|rtf|docx?|png|jpe?g|py|ipynb|ya?ml|usr|rel|ext|user)$",
+    r"|.*\.(md|pdf|html?|rtf|docx?|png|jpe?g|py|ipynb|ya?ml|ini|db|usr|rel|ext|user)$",
     re.IGNORECASE,
 )
 
