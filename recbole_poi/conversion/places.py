@@ -9,6 +9,7 @@ from recbole_poi.errors import InputError
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, NO_CATEGORY
 
 _SAMPLE = 200
+# "[longitude, latitude]", or "POINT (longitude latitude)" with perhaps a height.
 _POINT = (
     r"(?i)^(?:\[|(?:srid=4326;)?point ?z? ?\()\s*(?P<longitude>[^,\s]+)[,\s]+(?P<latitude>[^,\s)\]]+)[-\d.\s]*[)\]]$"
 )
