@@ -30,6 +30,7 @@ from recbole_poi.printing import shows_bars
 from recbole_poi.tensor_file import load_tensors, save_tensors
 
 _STEPS_BETWEEN_NAN_CHECKS = 64
+_LARGE_BLOCK = 31 << 20  # glibc adapts to blocks of up to 32 MB
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +74,8 @@ class POITrainer(Trainer):
             self.progress.valid = self.measure("valid") if validate else {}
             return
         self.saved_model_file, self._owner = checkpoint, f"{owner}/{checkpoint.name}"
+        # Once it has freed a block this large, glibc keeps smaller ones, and a step pays no page fault for every 4 kB.
+        torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
         train_data = TrainLoader(self.config, self.dataset, self.model)
         if checkpoint.exists():
             self.resume_checkpoint(checkpoint)

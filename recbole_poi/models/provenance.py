@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import importlib.util
-import inspect
 import site
 import sys
 import sysconfig
@@ -103,12 +102,11 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
             members = [member for name, member in vars(value).items() if callable(member) or name[:2] != "__"]
             yield from _describe((*value.__bases__, *members), seen)
         else:
-            function = inspect.unwrap(value)
-            names = function.__code__.co_names
-            named = [function.__globals__.get(name) for name in names]
+            names = value.__code__.co_names
+            named = [getattr(value, "__wrapped__", None), *map(value.__globals__.get, names)]
             modules = [each for each in named if isinstance(each, ModuleType) and _is_the_users(each.__name__)]
             named += [vars(module).get(name) for module in modules for name in names]
-            yield from _describe((function.__code__, function.__defaults__, *named), seen)
+            yield from _describe((value.__code__, value.__defaults__, *named), seen)
 
 
 def _is_the_users(module: str) -> bool:
