@@ -16,11 +16,12 @@ LARGE_CATALOGUE = {"sampled_softmax_above": 0, "softmax_samples": 16}
 
 class TestGSBPL(ModelContract):
     model = "GSBPL"
-    settings = {"embedding_size": 16, "n_heads": 2, "MAX_ITEM_LIST_LENGTH": 20}
+    settings = {"embedding_size": 16, "n_heads": 2, "MAX_ITEM_LIST_LENGTH": 20, "dropout_prob": 0.2}
 
 
 class TestGSBPLWithBPR(TestGSBPL):
     settings = TestGSBPL.settings | {"loss_type": "BPR", "train_neg_sample_args": {"sample_num": 16}}
+    learning = TestGSBPL.learning | {"contrastive_weight": 0.05}  # BPR's loss is far smaller than cross-entropy
 
 
 class TestS2GRec(ModelContract):
