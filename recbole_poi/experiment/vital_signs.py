@@ -111,9 +111,9 @@ class _Watcher(TorchFunctionMode):
 
     def leave(self, name: str, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         self.modules.pop()
-        if next(module.parameters(), None) is not None:
+        if next(module.parameters(), None) is not None and (outputs := _tensors(output)):
             rows = _tensors(inputs) if isinstance(module, nn.Embedding) else []
-            self.calls[name].setdefault(self.user, (rows, _tensors(output)))
+            self.calls[name].setdefault(self.user, (rows, outputs))
 
     def firing(self) -> Iterator[Sign]:
         return (Sign(name, FIRING, float(fired.float().mean())) for name, fired in self.fired.items())

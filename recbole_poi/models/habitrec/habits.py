@@ -34,6 +34,7 @@ class Known:
     target: Tensor
     place: Tensor
     summary: Tensor  # [pairs, 2]: the logs of its visits, and of the check-ins since the last
+    dropped: Tensor  # the pairs that are not on the shortlist
     # [shortlist]
     shortlist: Tensor  # which pairs
     features: Tensor  # [features, shortlist]
@@ -109,9 +110,8 @@ class Habits(nn.Module):
         exploring = segment_sum(discovered, target, count) / segment_sum(decayed[:3].T, target, count)
         tendencies = torch.cat([exploring, self._pace(histories)], 1)
         presence = torch.stack([decayed[0].sqrt(), decayed[2] + decayed[len(STEP_DECAYS) + 1]], 1)
-        return Known(
-            visits.target, take(histories.place, visits.checkin), summary, shortlist, features, presence, tendencies
-        )
+        place, dropped = take(histories.place, visits.checkin), (~listed).nonzero()[:, 0]
+        return Known(visits.target, place, summary, dropped, shortlist, features, presence, tendencies)
 
     def _decay(self, steps: Tensor, seconds: Tensor) -> Tensor:
         """[rates, n]"""

@@ -40,8 +40,10 @@ class RevisitHead(nn.Module):
         rivals = pairs.sum(segment_softmax(logit, target, count), hidden)[0]
         logit = logit + pairs.dot(self.against_rivals(torch.cat([state, rivals], 1))[None], hidden)
         # A place that has dropped off the shortlist is scored from its visits and their age alone.
-        long_ago = known.summary[:, 0] - known.summary[:, 1] + self.long_ago(known.summary / 4)[:, 0]
-        log_probability = segment_log_softmax(long_ago.scatter(0, known.shortlist, logit[:, 0]), known.target, count)
+        summary = take(known.summary, known.dropped)
+        long_ago = summary[:, 0] - summary[:, 1] + self.long_ago(summary / 4)[:, 0]
+        logits = logit.new_zeros(len(known.target)).scatter(0, known.shortlist, logit[:, 0])
+        log_probability = segment_log_softmax(logits.scatter(0, known.dropped, long_ago), known.target, count)
         doubt = -segment_sum(log_probability.exp() * log_probability, known.target, count).detach()
         return log_probability, self.gate(torch.cat([state, rivals, doubt[:, None]], 1))[:, 0]
 
