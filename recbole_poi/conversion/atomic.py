@@ -15,7 +15,7 @@ import pyarrow.csv
 from recbole_poi.conversion.record import malformed, read_record
 from recbole_poi.conversion.rhythm import busy_night, sample_rows
 from recbole_poi.conversion.text import TEXT
-from recbole_poi.conversion.zones import offsets_at, zones_at
+from recbole_poi.conversion.zones import checkin_zones, offsets_at
 from recbole_poi.errors import InputError
 from recbole_poi.fields import (
     CATEGORY,
@@ -95,10 +95,8 @@ def read_city(folder: Path, parts: Sequence[str] | None = None) -> City:
         raise malformed(folder / f"{folder.name}.inter", "a split is not train, valid or test")
     checkins, record = checkins.reset_index(drop=True), read_record(folder)
     if OFFSET not in checkins:
-        zone = pd.Categorical(zones_at(places[LATITUDE].to_numpy(), places[LONGITUDE].to_numpy()))
-        checkins[OFFSET] = offsets_at(
-            checkins[TIME].to_numpy(), zone[pd.Index(places[PLACE]).get_indexer(checkins[PLACE])]
-        )
+        zone = checkin_zones(places, pd.Index(places[PLACE]).get_indexer(checkins[PLACE]))
+        checkins[OFFSET] = offsets_at(checkins[TIME].to_numpy(), zone)
     if not record:
         _warn_of_clock(folder, checkins)
     return City(checkins, places, record)

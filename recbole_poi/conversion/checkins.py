@@ -18,7 +18,7 @@ from recbole_poi.conversion.sources import Sources
 from recbole_poi.conversion.tables import read_tables
 from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.typed_rows import located_rows, read_logs
-from recbole_poi.conversion.zones import to_utc_and_offset, zones_at
+from recbole_poi.conversion.zones import checkin_zones, to_utc_and_offset
 from recbole_poi.errors import InputError
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, OFFSET, PLACE, SPLIT, TIME, TRAJECTORY, USER
 
@@ -76,7 +76,7 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
         good = np.delete(np.arange(len(rows)), bad)
         rows, code, file = rows.take(good), code[good], file[good]
 
-    zone = _zones(places, code)
+    zone = checkin_zones(places, code)
     checkins = _in_utc(rows, pd.Categorical.from_codes(code, places[PLACE]), zone, options)
     if not history:
         timed = ~rows["date_only"].to_numpy()
@@ -122,14 +122,6 @@ def _faults(rows: pd.DataFrame, located: np.ndarray | None, listed: np.ndarray) 
     if "split" in rows:
         faults["split is not train, valid or test"] = rows["split"].isna().to_numpy()
     return faults
-
-
-def _zones(places: pd.DataFrame, code: np.ndarray) -> pd.Categorical:
-    """The time zone at each check-in."""
-    needed = places[LATITUDE].notna().to_numpy() & (np.bincount(code, minlength=len(places)) > 0)
-    zone = np.full(len(places), "UTC", dtype=object)
-    zone[needed] = zones_at(places[LATITUDE].to_numpy()[needed], places[LONGITUDE].to_numpy()[needed])
-    return pd.Categorical(zone)[code]
 
 
 def _in_utc(rows: pd.DataFrame, place: pd.Categorical, zone: pd.Categorical, options: Options) -> pd.DataFrame:

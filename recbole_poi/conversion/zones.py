@@ -9,6 +9,7 @@ from tzfpy import get_tz
 
 from recbole_poi.conversion.text import to_number
 from recbole_poi.conversion.times import parse_offsets, to_seconds
+from recbole_poi.fields import LATITUDE, LONGITUDE
 
 _DAY = 86400
 _zone_names = cache(available_timezones)
@@ -18,6 +19,14 @@ def zones_at(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """The name of the time zone at each point."""
     points = zip(longitude.tolist(), latitude.tolist(), strict=True)
     return np.array([get_tz(east, north) or "Etc/UTC" for east, north in points], dtype=object)
+
+
+def checkin_zones(places: pd.DataFrame, code: np.ndarray) -> pd.Categorical:
+    """The time zone at each check-in, whose place is row `code` of `places`."""
+    needed = places[LATITUDE].notna().to_numpy() & (np.bincount(code, minlength=len(places)) > 0)
+    zone = np.full(len(places), "UTC", dtype=object)
+    zone[needed] = zones_at(places[LATITUDE].to_numpy()[needed], places[LONGITUDE].to_numpy()[needed])
+    return pd.Categorical(zone)[code]
 
 
 def offsets_at(utc: np.ndarray, zone: pd.Categorical) -> np.ndarray:

@@ -60,7 +60,7 @@ def _load(folder: RunFolder, model: str | None, overrides: Settings, refit: bool
     found = registry.find(model or stored["model"])
     if found.name != stored["model"]:
         raise InputError(f"The run in {folder.path} is of {stored['model']}, not of {found.name}. Check --model.")
-    if manifest["code"].get("model", found.code["model"]) != found.code["model"]:
+    if found.differs_from(manifest["code"]):
         logger.warning("%s was trained with other code of %s.", folder.path, found.name)
     anywhere = {"model": model or found.name, "gpu_id": "0", "use_gpu": True}
     settings = resolve(stored | anywhere | overrides, warn_unused=False, stored=True)

@@ -90,17 +90,17 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
     manifest = run.manifest()
     resolved = resolve(merge(run.settings(), asked), stored=True)
     stored = resolve(run.settings(), warn_unused=False, stored=True)
-    code = registry.find(resolved["model"]).code
+    model = registry.find(resolved["model"])
     if key := first_difference(resolved, stored):
         difference = f"has {key}={stored.get(key)}, not {resolved.get(key)}"
     elif not tasks.agree_with(manifest["data"]):
         difference = "was made from another --source, or with other options of `convert`"
-    elif manifest["code"].get("model", code["model"]) != code["model"]:
+    elif model.differs_from(manifest["code"]):
         difference = f"was started with other code of {resolved['model']}"
     elif run.finished:
         return run.result()
     else:
-        if outdated := manifest["code"] != code:
+        if outdated := manifest["code"] != model.code:
             logger.warning("Another version of recbole-poi started this run, so it trains from its start.")
         return Job(resolved, run.task(), started).execute(folder, restart=outdated)
     raise InputError(

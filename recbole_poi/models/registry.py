@@ -45,6 +45,10 @@ class Model:
         """What a run's figures depend on besides its settings and data."""
         return {"package": provenance.package_hash(), "model": self.files_hash + self.loaded_hash}
 
+    def differs_from(self, recorded: dict[str, str]) -> bool:
+        """Whether a run that has `recorded` its code had other code of this model. Format 1 recorded none."""
+        return "model" in recorded and recorded["model"] != self.code["model"]
+
 
 _registered: dict[str, Model] = {}  # by name: the latest of each
 _imported: dict[tuple[Path, str], Model] = {}  # by file and name
@@ -55,11 +59,7 @@ def register(model_class: type, settings_file: PathLike | None = None) -> None:
 
     Its default settings are in `settings_file`, or else in `ClassName.yaml` beside the class's source file.
     """
-    add(_own_model(model_class, settings_file))
-
-
-def add(model: Model) -> None:
-    _registered[model.name] = model
+    _registered[model_class.__name__] = _own_model(model_class, settings_file)
 
 
 def _own_model(model_class: type, settings_file: PathLike | None = None) -> Model:
@@ -81,7 +81,8 @@ def find(name: str) -> Model:
     """The model called `name` in any letter case, or the class that `file.py:Class` names, as that file is now."""
     if ":" in name:
         file, _, name = name.rpartition(":")
-        add(model := _from_file(Path(file).expanduser(), name))
+        model = _from_file(Path(file).expanduser(), name)
+        _registered[model.name] = model
         return model
     names = {known.lower(): known for known in (*BUILT_IN, *stock.UNSUPPORTED, *_registered)}
     if (found := names.get(name.lower().replace("²", "2"))) is None:
