@@ -27,13 +27,13 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
 
 
 def _trainer(**asked: Any) -> tuple[Any, Any]:
-    from recbole_poi.data.loaders import TrainLoader
-    from recbole_poi.experiment.prepare import Tasks
-    from recbole_poi.experiment.run import Job
-    from recbole_poi.settings.resolve import resolve
+    from recbole_poi.batches.loaders import TrainLoader
+    from recbole_poi.data.prepare import Tasks
+    from recbole_poi.models.resolve import resolve
+    from recbole_poi.runs.model_run import ModelRun
 
     settings = resolve({"show_progress": False} | asked)
-    trainer = Job(settings, Tasks({}).get(settings)).trainer
+    trainer = ModelRun(settings, Tasks({}).get(settings)).trainer
     return trainer, TrainLoader(trainer.config, trainer.dataset, trainer.model)
 
 
@@ -92,7 +92,7 @@ def recommending(run_dir: str, **asked: Any) -> Figures:
 
 def overhead(command: str, **asked: Any) -> Figures:
     """The time of `compare` or `tune`, and the part of it spent training and evaluating."""
-    from recbole_poi.experiment.trainer import POITrainer
+    from recbole_poi.training.trainer import POITrainer
 
     function, spent = getattr(recbole_poi, command), []
 

@@ -21,13 +21,13 @@ from matplotlib.figure import Figure
 import recbole_poi
 from benchmarks.vital_signs import signs_of, weakest
 from recbole_poi.conversion.atomic import read_city
-from recbole_poi.evaluation.significance import paired_p_value, per_target, standard_error
-from recbole_poi.experiment.folder import RunFolder
-from recbole_poi.experiment.loading import load_run
-from recbole_poi.experiment.trainer import POITrainer
-from recbole_poi.experiment.vital_signs import LEAST
 from recbole_poi.report.comparison import Comparison, Row
-from recbole_poi.report.tables import Cell, Table, markdown_table
+from recbole_poi.report.tables import Cell, ReportTable, markdown_table
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.loading import load_run
+from recbole_poi.training.significance import paired_p_value, per_target, standard_error
+from recbole_poi.training.trainer import POITrainer
+from recbole_poi.training.vital_signs import LEAST
 
 DOCS = Path(__file__).parents[1] / "docs"
 COUNTING = ["Popular", "UserFrequency", "UserMarkov"]
@@ -40,7 +40,7 @@ CITIES = {"NYC": ("nyc", {}), "Gowalla New York": ("gowalla", GOWALLA)}
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    return markdown_table(Table("", header, [list(map(Cell, row)) for row in rows]))
+    return markdown_table(ReportTable("", header, [list(map(Cell, row)) for row in rows]))
 
 
 def variants_of(models: list[str]) -> dict[str, dict[str, Any]]:

@@ -10,10 +10,10 @@ from operator import attrgetter
 from tempfile import TemporaryDirectory
 
 import recbole_poi
-from recbole_poi.data.loaders import TrainLoader
-from recbole_poi.experiment.folder import RunFolder
-from recbole_poi.experiment.loading import load_run
-from recbole_poi.experiment.vital_signs import LEAST, Sign, vital_signs
+from recbole_poi.batches.loaders import TrainLoader
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.loading import load_run
+from recbole_poi.training.vital_signs import LEAST, Sign, vital_signs
 
 
 def signs_of(folder: RunFolder) -> list[Sign]:

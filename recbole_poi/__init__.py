@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from recbole_poi.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from recbole_poi.commands.compare import compare as compare
+    from recbole_poi.commands.evaluate import evaluate as evaluate
+    from recbole_poi.commands.hyper_tuning import HyperTuning as HyperTuning
+    from recbole_poi.commands.hyper_tuning import objective_function as objective_function
+    from recbole_poi.commands.run import run as run
+    from recbole_poi.commands.stats import stats as stats
+    from recbole_poi.commands.tune import tune as tune
     from recbole_poi.conversion.convert import convert as convert
-    from recbole_poi.experiment.compare import compare as compare
-    from recbole_poi.experiment.evaluate import evaluate as evaluate
-    from recbole_poi.experiment.hyper_tuning import HyperTuning as HyperTuning
-    from recbole_poi.experiment.hyper_tuning import objective_function as objective_function
-    from recbole_poi.experiment.run import run as run
-    from recbole_poi.experiment.stats import stats as stats
-    from recbole_poi.experiment.tune import tune as tune
     from recbole_poi.models.base import NextPlaceModel as NextPlaceModel
     from recbole_poi.models.registry import register as register
     from recbole_poi.serving.recommender import load as load
@@ -25,13 +25,13 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "convert": "conversion.convert",
-    "stats": "experiment.stats",
-    "run": "experiment.run",
-    "evaluate": "experiment.evaluate",
-    "compare": "experiment.compare",
-    "tune": "experiment.tune",
-    "HyperTuning": "experiment.hyper_tuning",
-    "objective_function": "experiment.hyper_tuning",
+    "stats": "commands.stats",
+    "run": "commands.run",
+    "evaluate": "commands.evaluate",
+    "compare": "commands.compare",
+    "tune": "commands.tune",
+    "HyperTuning": "commands.hyper_tuning",
+    "objective_function": "commands.hyper_tuning",
     "load": "serving.recommender",
     "register": "models.registry",
     "NextPlaceModel": "models.base",

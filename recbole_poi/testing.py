@@ -16,19 +16,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_poi.batches.loaders import Batcher, TrainLoader
 from recbole_poi.conversion.atomic import City
 from recbole_poi.conversion.synthetic import synthetic_city
-from recbole_poi.data.loaders import Batcher, TrainLoader
 from recbole_poi.data.log import Queries
+from recbole_poi.data.prepare import Tasks
 from recbole_poi.data.task import Task, split_city
-from recbole_poi.experiment.folder import RunFolder
-from recbole_poi.experiment.loading import load_run
-from recbole_poi.experiment.prepare import Tasks
-from recbole_poi.experiment.run import Job
-from recbole_poi.experiment.vital_signs import Sign, vital_signs
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, OFFSET, PLACE, SPLIT, TIME, USER
 from recbole_poi.models.build import build_model, score_places
-from recbole_poi.settings.resolve import Settings, resolve
+from recbole_poi.models.resolve import resolve
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.loading import load_run
+from recbole_poi.runs.model_run import ModelRun
+from recbole_poi.settings.merge import Settings
+from recbole_poi.training.vital_signs import Sign, vital_signs
 
 USERS, PLACES, CHECKINS_PER_USER = 24, 40, 40
 
@@ -82,7 +83,7 @@ def dead_parts(model: str, **settings: Any) -> list[Sign]:
     with TemporaryDirectory() as scratch:
         asked = {"model": model, "dataset": "contract", "data_path": scratch, "protocol": "per_user"}
         resolved = resolve(asked | {"show_progress": False, "use_gpu": False} | settings)
-        job = Job(resolved, Tasks({}, town).get(resolved))
+        job = ModelRun(resolved, Tasks({}, town).get(resolved))
         if job.trainer.optimizer is None:
             raise SkipTest("it does not train")
         job.execute(RunFolder(Path(scratch, "run")), restart=True, test=False)
@@ -155,9 +156,9 @@ class ModelContract:
 
     def test_one_seed_gives_one_model_and_it_loads_the_same(self, tmp_path: Path) -> None:
         settings, task = self.prepared(tiny_city(), epochs=1)
-        first, second, queries = Job(settings, task), RunFolder(tmp_path / "second"), task.queries("test")
+        first, second, queries = ModelRun(settings, task), RunFolder(tmp_path / "second"), task.queries("test")
         first.execute(RunFolder(tmp_path / "first"), restart=True)
-        Job(settings, task).execute(second, restart=True)
+        ModelRun(settings, task).execute(second, restart=True)
         saved = load_run(second, self.model, {"use_gpu": False})
         assert torch.equal(
             scores_of(Batcher(saved.config, saved.dataset, saved.model), queries),
@@ -165,14 +166,16 @@ class ModelContract:
         )
 
     def test_learns_a_planted_pattern(self, tmp_path: Path) -> None:
-        job = Job(*self.prepared(tiny_city(planted=True), **self.learning))
+        job = ModelRun(*self.prepared(tiny_city(planted=True), **self.learning))
         if job.trainer.optimizer is None:
             raise SkipTest("it does not train")
         assert job.execute(RunFolder(tmp_path), restart=True)["test"]["recall@1"] > 0.9
 
     def test_stays_at_chance_on_random_visits(self, tmp_path: Path) -> None:
         wide = {"eval_args": {"split": {"RS": [5, 1, 4]}}}
-        result = Job(*self.prepared(tiny_city(), **self.learning | wide)).execute(RunFolder(tmp_path), restart=True)
+        result = ModelRun(*self.prepared(tiny_city(), **self.learning | wide)).execute(
+            RunFolder(tmp_path), restart=True
+        )
         chance = 10 / PLACES
         assert abs(result["test"]["recall@10"] - chance) < 4 * (chance * (1 - chance) / result["counts"]["test"]) ** 0.5
 
@@ -187,4 +190,4 @@ class ModelContract:
         on_gpu = settings | {"use_gpu": True}
         cpu, gpu = (scores_of(scoring(each, task), task.queries("test")) for each in (settings, on_gpu))
         torch.testing.assert_close(gpu, cpu, rtol=1e-2, atol=1e-3 * float(cpu.abs().max()))
-        assert Job(on_gpu, task).execute(RunFolder(tmp_path), restart=True)["device"] == "cuda"
+        assert ModelRun(on_gpu, task).execute(RunFolder(tmp_path), restart=True)["device"] == "cuda"

@@ -5,7 +5,7 @@ import torch
 
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.task import Task, split_city
-from recbole_poi.settings.resolve import resolve
+from recbole_poi.models.resolve import resolve
 from recbole_poi.testing import scoring, tiny_city
 
 

@@ -12,9 +12,9 @@ import pandas as pd
 from recbole_poi.conversion.options import take_options
 from recbole_poi.conversion.record import sources_like
 from recbole_poi.errors import InputError
-from recbole_poi.experiment.folder import CONTENTS, RunFolder
 from recbole_poi.ownership import check_not_inputs, paths_among
 from recbole_poi.printing import one_line
+from recbole_poi.runs.folder import CONTENTS, RunFolder
 from recbole_poi.serving.export import write_lists
 from recbole_poi.serving.map import check_map
 from recbole_poi.serving.recommender import load

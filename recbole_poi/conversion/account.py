@@ -4,14 +4,14 @@ from datetime import datetime, timedelta, timezone
 
 import pandas as pd
 
-from recbole_poi.conversion.layout import Table, plain
+from recbole_poi.conversion.layout import SourceTable, plain
 from recbole_poi.fields import OFFSET, PLACE, TIME, USER
 
 _MERGE_COUNTS = {"numrepeat", "clicktimes"}  # RecBole's columns for the visits behind a merged row
 _SURELY_MERGED_ROWS = 1000
 
 
-def describe_table(table: Table, of_places: bool) -> list[str]:
+def describe_table(table: SourceTable, of_places: bool) -> list[str]:
     layout = table.layout
     names = layout.header or [f"column {number}" for number in range(1, layout.width + 1)]
     used = {role: column for role, column in layout.position.items() if not (of_places and role in ("time", "date"))}
@@ -28,7 +28,7 @@ def first_checkin(checkins: pd.DataFrame) -> str:
     return f"First check-in: user {first[USER]} at {first[PLACE]}, on {local:%a %Y-%m-%d %H:%M} local time ({zone})."
 
 
-def merged_warning(table: Table) -> str | None:
+def merged_warning(table: SourceTable) -> str | None:
     """RecBole publishes each data set twice, and one has a single row for each user and place."""
     if table.layout.format.name != "recbole":
         return None

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from recbole_poi.conversion.layout import Layout, Table, partial_header, recognise, unrecognised
+from recbole_poi.conversion.layout import Layout, SourceTable, partial_header, recognise, unrecognised
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import check_length, open_source
 from recbole_poi.conversion.text import TEXT
@@ -21,7 +21,7 @@ from recbole_poi.errors import InputError, NoRows
 _SEPARATORS = "\t,;|\x01 "
 
 
-def read_delimited(path: Path, lines: list[str], marked_utf8: bool, options: Options) -> Table:
+def read_delimited(path: Path, lines: list[str], marked_utf8: bool, options: Options) -> SourceTable:
     """`lines` are the file's first, and `marked_utf8` says whether it starts with UTF-8's byte order mark."""
     layout, separator = _recognise(str(path), lines, options)
     if len(lines) <= layout.first_row:
@@ -48,7 +48,7 @@ def _recognise(name: str, lines: list[str], options: Options) -> tuple[Layout, s
     raise unrecognised(name, widest, options)
 
 
-def _mend_categories(table: Table) -> None:
+def _mend_categories(table: SourceTable) -> None:
     """TSMC2014 is Latin-1, and an editor saves it again as UTF-8. Read as Latin-1, its Café is then a CafÃ©."""
     if (column := table.layout.position.get("category")) is None:
         return
@@ -59,7 +59,7 @@ def _mend_categories(table: Table) -> None:
     table.cells[column] = text
 
 
-def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding: str) -> Table:
+def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding: str) -> SourceTable:
     odd: dict[int, str] = {}  # rows of another width, by their index among the rows of data
 
     def set_aside(row: Any) -> str:
@@ -90,7 +90,7 @@ def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding:
         if any(text.partition("\n")[2].count(separator) >= layout.width - 1 for text in texts):
             raise InputError(f"{name}, line {line[index]}: a quotation mark is not closed, and swallows later rows.")
 
-    table = Table(name, layout, cells)
+    table = SourceTable(name, layout, cells)
     needed = 1 + max(column for role, column in layout.position.items() if role not in ("category", "name"))
     mended = {}
     for index, text in odd.items():

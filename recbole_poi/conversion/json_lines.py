@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_poi.conversion.layout import NoData, Table, partial_header, recognise, unrecognised
+from recbole_poi.conversion.layout import NoData, SourceTable, partial_header, recognise, unrecognised
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import check_length, open_source
 from recbole_poi.conversion.text import TEXT
@@ -23,7 +23,7 @@ def is_json(lines: list[str]) -> bool:
     return any(re.match(r'\s*(\[\s*)?(\{\s*("|$)|\[\s*$)', line) for line in lines[:3])
 
 
-def read_json_lines(path: Path, lines: list[str], options: Options) -> Table:
+def read_json_lines(path: Path, lines: list[str], options: Options) -> SourceTable:
     """Only the keys that take a role are kept: the others may hold whole reviews."""
     records = list(filter(None, map(_record, lines)))
     if not records:
@@ -36,7 +36,7 @@ def read_json_lines(path: Path, lines: list[str], options: Options) -> Table:
     if layout is None or not layout.header:
         raise unrecognised(str(path), [keys, *(list(map(_text, record.values())) for record in records)], options)
     check_length(path)
-    used, table = sorted(layout.position.values()), Table(str(path), layout, pd.DataFrame())
+    used, table = sorted(layout.position.values()), SourceTable(str(path), layout, pd.DataFrame())
 
     def rows(file: Iterable[str]) -> Iterator[list[Any]]:
         for number, line in enumerate(file, 1):

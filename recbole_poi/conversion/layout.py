@@ -43,7 +43,7 @@ class Layout:
 
 
 @dataclass(eq=False)
-class Table:
+class SourceTable:
     name: str
     layout: Layout
     cells: pd.DataFrame  # text, "" where empty, indexed by line number
@@ -170,7 +170,7 @@ def _without_header(rows: list[list[str]], format: Format, exact: bool) -> Layou
     return Layout(format, first, len(fitting[0]), position, [])
 
 
-def check_unambiguous(table: Table) -> None:
+def check_unambiguous(table: SourceTable) -> None:
     """Refuse a table that has two columns under a name in use, or ids or times that a spreadsheet has rounded."""
     for role in table.layout.position.keys() & {"user", "place", "time"}:
         rounded = list(filter(None, map(_SCIENTIFIC.fullmatch, table.column(role).head(HEAD_ROWS))))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from recbole_poi.conversion.layout import Table
+from recbole_poi.conversion.layout import SourceTable
 from recbole_poi.errors import InputError
 
 UNLISTED = "place is not in the file of places"
@@ -11,7 +11,7 @@ UNLISTED = "place is not in the file of places"
 _ALWAYS_TOLERATED = 10  # bad rows, unless they are over half of the file
 
 
-def list_rejects(logs: list[Table], file: np.ndarray, line: np.ndarray, causes: np.ndarray) -> pd.DataFrame:
+def list_rejects(logs: list[SourceTable], file: np.ndarray, line: np.ndarray, causes: np.ndarray) -> pd.DataFrame:
     """With the rows that could not even be split into cells. `file` indexes `logs`."""
     found = []
     for index, table in enumerate(logs):
@@ -23,7 +23,7 @@ def list_rejects(logs: list[Table], file: np.ndarray, line: np.ndarray, causes: 
 
 
 def check_bad_share(
-    logs: list[Table], place_tables: list[Table], rejects: pd.DataFrame, good: int, share: float | None
+    logs: list[SourceTable], place_tables: list[SourceTable], rejects: pd.DataFrame, good: int, share: float | None
 ) -> None:
     total = good + len(rejects)
     usual = max(logs[0].layout.format.max_bad_share * total, min(_ALWAYS_TOLERATED, total / 2))

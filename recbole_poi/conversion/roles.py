@@ -1,13 +1,15 @@
 """Which tables hold check-ins and which hold places, and whether together they hold all that is needed."""
 
-from recbole_poi.conversion.layout import Table, plain
+from recbole_poi.conversion.layout import SourceTable, plain
 from recbole_poi.conversion.options import Options
 from recbole_poi.errors import InputError, unknown
 
 _COORDINATES = ("latitude", "longitude")
 
 
-def sort_tables(tables: list[Table], options: Options, history: bool) -> tuple[list[Table], list[Table]]:
+def sort_tables(
+    tables: list[SourceTable], options: Options, history: bool
+) -> tuple[list[SourceTable], list[SourceTable]]:
     """The tables of check-ins, and those of places. A `history` needs no coordinates, nor every named column."""
     if not history:
         _check_named_columns(tables, options)
@@ -33,12 +35,12 @@ def sort_tables(tables: list[Table], options: Options, history: bool) -> tuple[l
     return logs, places
 
 
-def _missing_coordinates(table: Table) -> list[str]:
+def _missing_coordinates(table: SourceTable) -> list[str]:
     roles = table.layout.position
     return [] if "point" in roles else [axis for axis in _COORDINATES if axis not in roles]
 
 
-def _may_be_places(table: Table, beside_users: bool) -> bool:
+def _may_be_places(table: SourceTable, beside_users: bool) -> bool:
     position = table.layout.position
     if "user" in position or "place" not in position:
         return False
@@ -48,11 +50,11 @@ def _may_be_places(table: Table, beside_users: bool) -> bool:
     return not _missing_coordinates(table) and (created or table.column("place").is_unique)
 
 
-def _columns_of(table: Table) -> str:
+def _columns_of(table: SourceTable) -> str:
     return f" (its columns are: {', '.join(filter(None, table.layout.header))})" if table.layout.header else ""
 
 
-def _refuse(table: Table, missing: list[str], flag: str) -> None:
+def _refuse(table: SourceTable, missing: list[str], flag: str) -> None:
     if not missing:
         return
     mends = [f"Name {'them' if missing[1:] else 'it'} with {flag}={','.join(f'{role}=NAME' for role in missing)}."]
@@ -65,7 +67,7 @@ def _refuse(table: Table, missing: list[str], flag: str) -> None:
     )
 
 
-def _check_named_columns(tables: list[Table], options: Options) -> None:
+def _check_named_columns(tables: list[SourceTable], options: Options) -> None:
     """Each column that the user names must have taken its role."""
     headers = [name for table in tables for name in table.layout.header]
     names = ", ".join(table.name for table in tables)

@@ -18,7 +18,7 @@ from recbole_poi.conversion.json_lines import is_json, read_json_lines
 from recbole_poi.conversion.layout import (
     HEAD_ROWS,
     NoData,
-    Table,
+    SourceTable,
     check_unambiguous,
     partial_header,
     recognise,
@@ -33,9 +33,9 @@ _HEAD_BYTES = 1 << 17
 _UNREADABLE = (OSError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
-def read_tables(sources: Sources, options: Options) -> tuple[list[Table], list[str]]:
+def read_tables(sources: Sources, options: Options) -> tuple[list[SourceTable], list[str]]:
     """The tables in all sources, and a line for each that was skipped: an empty one, or a folder's other files."""
-    tables: list[Table] = []
+    tables: list[SourceTable] = []
     skipped: dict[str, InputError] = {}
     for source in list_sources(sources):
         try:
@@ -51,7 +51,7 @@ def read_tables(sources: Sources, options: Options) -> tuple[list[Table], list[s
     return tables, [f"Skipped {name}, which holds no check-ins and no places." for name in skipped]
 
 
-def _read(source: Source, options: Options) -> list[Table]:
+def _read(source: Source, options: Options) -> list[SourceTable]:
     """One table, except for a workbook with several sheets of data."""
     name, content = source.name, source.content
     try:
@@ -87,7 +87,7 @@ def _wrong_encoding(name: str, reason: str) -> InputError:
     )
 
 
-def _tidy(table: Table) -> None:
+def _tidy(table: SourceTable) -> None:
     """Trim the cells, and drop empty rows and repeats of the header."""
     cells = table.cells
     for column in cells:  # one by one, so that the text is never held twice
@@ -105,7 +105,7 @@ def _trimmed(column: pd.Series) -> pd.Series:
     return column.str.strip()
 
 
-def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table:
+def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> SourceTable:
     if not len(frame):
         raise NoRows(f"{name} has no rows.")
     frame = frame.reset_index(drop=not any(frame.index.names) or any(name in frame for name in frame.index.names))
@@ -122,7 +122,7 @@ def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> Table:
                 "one. Load that column from its origin as text or as integers."
             )
     cells = pd.DataFrame(dict(enumerate(map(_as_text, columns))))
-    return Table(name, layout, cells.set_axis(cells.index + 1))
+    return SourceTable(name, layout, cells.set_axis(cells.index + 1))
 
 
 def _plain_values(column: pd.Series) -> pd.Series:
@@ -136,7 +136,7 @@ def _plain_values(column: pd.Series) -> pd.Series:
     return pd.Series(np.where(np.isfinite(values), values, values.dtype.type("nan")), column.index)
 
 
-def _from_workbook(path: Path, options: Options) -> list[Table]:
+def _from_workbook(path: Path, options: Options) -> list[SourceTable]:
     sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     cells = {
         title: pd.DataFrame({column: _as_text(sheet[column]) for column in sheet}) for title, sheet in sheets.items()
@@ -144,7 +144,7 @@ def _from_workbook(path: Path, options: Options) -> list[Table]:
     heads = {title: table.head(HEAD_ROWS).to_numpy().tolist() for title, table in cells.items()}
     for find in (recognise, partial_header):
         tables = [
-            Table(f"{path} (sheet {title})", layout, table.set_axis(table.index + 1).iloc[layout.first_row :])
+            SourceTable(f"{path} (sheet {title})", layout, table.set_axis(table.index + 1).iloc[layout.first_row :])
             for title, table in cells.items()
             if (layout := find(heads[title], options))
         ]
@@ -161,7 +161,7 @@ def _as_text(column: pd.Series) -> pd.Series:
     return pd.Series(pa.array(column).cast(pa.string()).fill_null(""), index=column.index, dtype=TEXT)
 
 
-def _from_text(path: Path, options: Options) -> Table:
+def _from_text(path: Path, options: Options) -> SourceTable:
     with open_source(path) as file:
         start = file.read(_HEAD_BYTES)
     head = start.decode(options.encoding or "utf-8", errors="replace").removeprefix("\ufeff")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_poi.conversion.formats import SPLIT_NAMES
-from recbole_poi.conversion.layout import Table
+from recbole_poi.conversion.layout import SourceTable
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.places import check_not_swapped, main_zone, with_coordinates
 from recbole_poi.conversion.text import TEXT
@@ -29,13 +29,13 @@ class Log:
     times_read_as: str
 
 
-def located_rows(table: Table, options: Options) -> pd.DataFrame:
+def located_rows(table: SourceTable, options: Options) -> pd.DataFrame:
     rows = with_coordinates(table.by_role())
     check_not_swapped(table.name, rows, trust_sea=LATITUDE in options.columns | options.place_columns)
     return rows
 
 
-def read_logs(tables: list[Table], place_tables: list[Table], options: Options) -> list[Log]:
+def read_logs(tables: list[SourceTable], place_tables: list[SourceTable], options: Options) -> list[Log]:
     false_z = {table.layout.format.name for table in place_tables if table.layout.format.false_z}
     logs = [_read_log(table, options, table.layout.format.name in false_z) for table in tables]
     _name_splits(tables, logs)
@@ -47,7 +47,7 @@ def read_logs(tables: list[Table], place_tables: list[Table], options: Options) 
     return logs
 
 
-def _read_log(table: Table, options: Options, false_z: bool) -> Log:
+def _read_log(table: SourceTable, options: Options, false_z: bool) -> Log:
     rows = located_rows(table, options)
     if "user" not in rows:
         rows["user"] = pd.Series(ONE_USER, rows.index, TEXT)
@@ -97,7 +97,7 @@ def _date_only(text: pd.Series, times: Times) -> np.ndarray:
     return midnight
 
 
-def _name_splits(tables: list[Table], logs: list[Log]) -> None:
+def _name_splits(tables: list[SourceTable], logs: list[Log]) -> None:
     """Spell splits our way. Files named for train, valid and test are those splits."""
     named = [
         {SPLIT_NAMES.get(word) for word in re.split(r"[^a-z]+", Path(table.name).name.lower())} - {None}

@@ -1,30 +1,11 @@
 """Keeping users and places by their number of check-ins."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from recbole_poi.errors import InputError
 from recbole_poi.fields import PLACE, USER
-
-_INTERVAL = re.compile(r"([\[(])(-?(?:inf|\d+(?:\.\d*)?)),(inf|\d+(?:\.\d*)?)([\])])")
-
-
-def parse_intervals(text: str) -> list[tuple[float, float]]:
-    """RecBole's `[10,inf)` or `(1,5];[9,12]` as closed ranges of whole numbers."""
-    ranges = []
-    for part in re.sub(r"[\s']", "", text).split(";"):
-        if not (match := _INTERVAL.fullmatch(part)):
-            raise ValueError('Write an interval such as "[10,inf)"')
-        opening, low, high, closing = match.groups()
-        ranges.append(
-            (
-                np.floor(float(low)) + 1 if opening == "(" else float(low),
-                np.ceil(float(high)) - 1 if closing == ")" else float(high),
-            )
-        )
-    return ranges
+from recbole_poi.settings.intervals import parse_intervals
 
 
 def filter_by_counts(checkins: pd.DataFrame, per_user: str | None, per_place: str | None) -> pd.DataFrame:

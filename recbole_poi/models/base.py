@@ -10,11 +10,11 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
 
-from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.batches.loaders import NEGATIVES
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.loaders import NEGATIVES
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import PLACE
-from recbole_poi.models.softmax import sample_candidates, softmax_loss
+from recbole_poi.nn.losses import sample_candidates, softmax_loss
 from recbole_poi.settings.schema import Schema
 
 MAX_CATEGORIES = 512  # rarer ones share the last
@@ -32,7 +32,7 @@ class NextPlaceModel(SequentialRecommender):
     position: Tensor  # [places + 1, 3] km
     category: Tensor  # [places + 1]
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         self.n_categories = min(len(dataset.task.category_ids) + 1, MAX_CATEGORIES)
         self.keep(position=dataset.task.position, category=dataset.task.category.clamp(max=MAX_CATEGORIES - 1))
@@ -57,7 +57,7 @@ class NextPlaceModel(SequentialRecommender):
         """How many consecutive targets a training row holds at most, for users with so many `targets`."""
         return torch.ones_like(targets)
 
-    def prepare(self, dataset: CheckinDataset) -> None:
+    def prepare(self, dataset: TrainView) -> None:
         """Costly work before fitting, which loading a saved model does not repeat."""
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -87,7 +87,7 @@ class DotProductModel(NextPlaceModel):
 
     place_embedding: nn.Embedding
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         self.history_cap = config["MAX_ITEM_LIST_LENGTH"]
         self.loss_type = config["loss_type"]

@@ -7,8 +7,8 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_poi.compat import POIConfig
-from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.task import Task
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError, out_of_memory
 from recbole_poi.host import ZerosForRandom, seeded
 from recbole_poi.models import registry, stock
@@ -16,7 +16,7 @@ from recbole_poi.models import registry, stock
 
 def build_model(
     settings: dict[str, Any], task: Task, model: registry.Model | None = None, blank: bool = False
-) -> tuple[POIConfig, Any, CheckinDataset]:
+) -> tuple[POIConfig, Any, TrainView]:
     """RecBole's config, the model with seeded weights on its device, and the dataset.
 
     `model` tells apart two of the user's with one name. A `blank` built-in model gets no random weights: they
@@ -27,7 +27,7 @@ def build_model(
         config = POIConfig(model.cls, settings)
         # A town needs as many steps as a city does.
         config["train_batch_size"] = config["train_batch_size"] or min(max(task.counts["train"] // 200, 32), 512)
-        dataset = CheckinDataset(config, task)
+        dataset = TrainView(config, task)
         # A user's model may draw something that its saved weights do not hold.
         blank &= model.name in registry.BUILT_IN
         with ZerosForRandom() if blank else seeded(settings["seed"], config["device"], settings["reproducibility"]):

@@ -4,9 +4,9 @@ import torch
 from recbole.config import Config
 from torch import Tensor
 
-from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import rank_within, segment_max, take
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import PLACE
 from recbole_poi.models.base import NextPlaceModel
 
@@ -19,7 +19,7 @@ class Popular(NextPlaceModel):
 
     by_popularity: Tensor
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         checkins = torch.bincount(dataset.inter_feat[PLACE], minlength=self.n_items)
         self.keep(by_popularity=-1.0 - checkins.argsort(descending=True, stable=True).argsort())

@@ -12,9 +12,9 @@ from recbole.data.interaction import Interaction
 from recbole.model.loss import BPRLoss
 from torch import Tensor, nn
 
+from recbole_poi.batches.loaders import windows
 from recbole_poi.compat import rebound, subclass_with
-from recbole_poi.data.dataset import CheckinDataset
-from recbole_poi.data.loaders import windows
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import PLACE
 from recbole_poi.host import no_anomaly_detection
 
@@ -58,7 +58,7 @@ _QuietEncoder = subclass_with(fearec.FEAEncoder, "__init__", FEABlock=_QuietBloc
 class FEARec(fearec.FEARec):
     """It draws another window with the same target until it finds a different one, so it gets distinct windows."""
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         rows = windows(dataset.task.queries("train"), config["MAX_ITEM_LIST_LENGTH"])
         repeated = pd.DataFrame(torch.column_stack([rows[PLACE], rows[f"{PLACE}_list"]]).numpy()).duplicated()
         distinct = {name: column[torch.tensor(~repeated.to_numpy())] for name, column in rows.interaction.items()}
@@ -102,7 +102,7 @@ class S3Rec(s3rec.S3Rec):
 
     loss_fct: nn.Module
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config.final_config_dict | {"train_stage": "pretrain", "pre_model_path": ""}, dataset)
         self.pretrain_epochs = config["pretrain_epochs"]
         finetuning = BPRLoss() if self.loss_type == "BPR" else nn.CrossEntropyLoss()

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from recbole_poi.data.task import Task
-from recbole_poi.evaluation.significance import paired_p_value, per_target
-from recbole_poi.experiment.folder import RANKS, RunFolder
 from recbole_poi.report.tables import as_text
+from recbole_poi.runs.folder import RANKS, RunFolder
+from recbole_poi.training.significance import paired_p_value, per_target
 
 DECIDING = "ndcg@10"  # the metric of the paired test and the plots
 KINDS = ("valid", "test", "test_revisit", "test_new")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparedRun:
     """One run."""
 
     label: str
@@ -34,7 +34,7 @@ class Row:
     """One model's runs on one task, a run for each seed."""
 
     label: str
-    entries: list[Entry]
+    entries: list[ComparedRun]
 
     @property
     def results(self) -> list[dict[str, Any]]:
@@ -69,7 +69,7 @@ class Row:
 class Comparison:
     """`summary` has a row for each task and model, and `runs` one for each run, kind of target and metric."""
 
-    def __init__(self, entries: list[Entry], sweep: str | None, folder: Path) -> None:
+    def __init__(self, entries: list[ComparedRun], sweep: str | None, folder: Path) -> None:
         self.entries, self.sweep, self.folder = entries, sweep, folder
         grouped: dict[tuple[str, str], dict[str, Row]] = {}
         for entry in entries:
@@ -85,7 +85,7 @@ class Comparison:
         self.summary = pd.concat([_summarise(label, rows) for label, rows in self.tasks.items()], ignore_index=True)
 
     @property
-    def failures(self) -> list[Entry]:
+    def failures(self) -> list[ComparedRun]:
         return [entry for entry in self.entries if isinstance(entry.outcome, Exception)]
 
     @cached_property

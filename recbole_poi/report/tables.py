@@ -28,7 +28,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: list[str]
     rows: list[list[Cell]]
@@ -37,7 +37,7 @@ class Table:
 @dataclass(frozen=True)
 class Section:
     task: str
-    tables: list[Table]
+    tables: list[ReportTable]
     notes: list[str]
 
 
@@ -55,7 +55,7 @@ def sections(summary: pd.DataFrame) -> Iterator[Section]:
         yield Section(task, [metric_table(rows, kind) for kind in _TITLES if f"{kind} mrr" in rows], notes)
 
 
-def metric_table(rows: pd.DataFrame, kind: str, details: bool = True) -> Table:
+def metric_table(rows: pd.DataFrame, kind: str, details: bool = True) -> ReportTable:
     columns = {"model": [Cell(label) for label in rows["model"]]}
     for name in (name for name in rows if re.fullmatch(rf"{kind} \S+", name)):
         metric, spread = name.split()[1], rows.get(f"{name} std", rows[name] * float("nan"))
@@ -75,10 +75,10 @@ def metric_table(rows: pd.DataFrame, kind: str, details: bool = True) -> Table:
         ]
         if details:
             columns["training s"] = [Cell(f"{seconds:.1f}") for seconds in rows["train_seconds"]]
-    return Table(_TITLES[kind], list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+    return ReportTable(_TITLES[kind], list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 
-def _spelled(table: Table, escape: Callable[[str], str], best: str) -> list[list[str]]:
+def _spelled(table: ReportTable, escape: Callable[[str], str], best: str) -> list[list[str]]:
     body = [[(best if cell.best else "%s") % escape(cell.text) for cell in row] for row in table.rows]
     return [[escape(name) for name in table.header], *body]
 
@@ -100,7 +100,7 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*\[\]|&]|<(?!\d)|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(text.split()))
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: ReportTable) -> str:
     header, *body = _spelled(table, _markdown_text, "**%s**")
     rule = ["---", *["---:"] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])

@@ -14,7 +14,7 @@ from recbole_poi.data.task import Task
 from recbole_poi.errors import unknown
 from recbole_poi.fields import CATEGORY
 from recbole_poi.geo import chord_km
-from recbole_poi.models.distance import squared_chords
+from recbole_poi.nn.geography import squared_chords
 
 # Where people live, as Foursquare, Gowalla and Weeplaces name it. Not "Furniture / Home Store" or "Funeral Home".
 _DWELLING = (

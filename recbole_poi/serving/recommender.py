@@ -10,22 +10,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_poi.batches.loaders import Batcher
 from recbole_poi.conversion.options import take_options
 from recbole_poi.conversion.sources import Sources
-from recbole_poi.data.loaders import Batcher
 from recbole_poi.data.ragged import spread
 from recbole_poi.errors import InputError, validated
-from recbole_poi.evaluation.ranking import check_scores
-from recbole_poi.experiment.folder import RunFolder
-from recbole_poi.experiment.loading import load_run
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, PLACE
 from recbole_poi.files import PathLike
 from recbole_poi.models.build import score_places
-from recbole_poi.models.distance import distance_km
+from recbole_poi.nn.geography import distance_km
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.loading import load_run
 from recbole_poi.serving.history import people_in
 from recbole_poi.serving.map import check_map, write_map
 from recbole_poi.serving.offers import Filters, Offers
 from recbole_poi.serving.people import People, known_people, queries_for
+from recbole_poi.training.ranking import check_scores
 
 _ROWS_PER_PART = 1 << 18
 

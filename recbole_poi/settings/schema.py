@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 from recbole.evaluator import metric_types
 from recbole.utils import EvaluatorType
 
-from recbole_poi.data.filters import parse_intervals
 from recbole_poi.errors import unknown
+from recbole_poi.settings.intervals import parse_intervals
 from recbole_poi.settings.text import as_list
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import recbole_poi
-from recbole_poi.experiment.folder import RunFolder
+from recbole_poi.runs.folder import RunFolder
 
 
 def task_of(table, **asked):

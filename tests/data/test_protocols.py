@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 
 from recbole_poi import InputError, run, stats
+from recbole_poi.batches.loaders import windows
 from recbole_poi.conversion.atomic import City
 from recbole_poi.data import task as task_module
-from recbole_poi.data.loaders import windows
 from recbole_poi.data.task import Task, split_city
-from recbole_poi.settings.resolve import resolve
+from recbole_poi.models.resolve import resolve
 
 
 def task_of(rows, columns=(), **asked):

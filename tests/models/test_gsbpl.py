@@ -9,14 +9,14 @@ from helpers import assert_same_with_gradients, histories_of, others_moves, tiny
 from torch.func import functional_call
 from torch_geometric.nn import GATConv, Set2Set
 
+from recbole_poi.batches.graphs import Trajectories
+from recbole_poi.batches.loaders import TrainLoader
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.loaders import TrainLoader
-from recbole_poi.experiment.trainer import POITrainer
-from recbole_poi.models.graphs import Trajectories
 from recbole_poi.models.gsbpl import encoder
 from recbole_poi.models.gsbpl import model as gsbpl
 from recbole_poi.models.gsbpl.graph import Graphs, draw_edges, invert, mask_and_bridge
 from recbole_poi.models.gsbpl.model import bgrl_loss
+from recbole_poi.training.trainer import POITrainer
 
 SIZE, HEADS = 6, 3
 

@@ -9,10 +9,10 @@ import recbole_poi
 from recbole_poi.conversion.synthetic import synthetic_city
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
-from recbole_poi.models.distance import distance_km
 from recbole_poi.models.habitrec import habits
-from recbole_poi.models.habitrec.clock import gap_bucket, slot, weekday
 from recbole_poi.models.habitrec.surroundings import Askers, signals
+from recbole_poi.nn.clock import gap_bucket, slot, weekday
+from recbole_poi.nn.geography import distance_km
 from recbole_poi.testing import scores_of, tiny_city
 
 

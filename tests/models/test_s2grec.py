@@ -8,12 +8,12 @@ import torch
 from helpers import assert_same_with_gradients, histories_of, others_moves, tiny
 
 import recbole_poi
-from recbole_poi.models.distance import distance_km
-from recbole_poi.models.graphs import Trajectories
+from recbole_poi.batches.graphs import Trajectories
 from recbole_poi.models.s2grec import model as s2grec
 from recbole_poi.models.s2grec.augment import DROP, INSERT, SUBSTITUTE, augment
 from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
 from recbole_poi.models.s2grec.node2vec import most_correlated, node2vec, random_walks
+from recbole_poi.nn.geography import distance_km
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,11 @@ import torch
 import torch.nn.functional as F
 from helpers import assert_same_with_gradients
 
-from recbole_poi.experiment.optimiser import RowAdam
 from recbole_poi.geo import to_cartesian
-from recbole_poi.models import softmax
-from recbole_poi.models.distance import distance_km, squared_chords
-from recbole_poi.models.pairs import Pairs
+from recbole_poi.nn import losses as softmax
+from recbole_poi.nn.geography import distance_km, squared_chords
+from recbole_poi.nn.pairs import Pairs
+from recbole_poi.training.optimiser import RowAdam
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from helpers import assert_same_with_gradients, generator_states, tiny
 from recbole.model.sequential_recommender import RepeatNet
 
 import recbole_poi
-from recbole_poi.data.loaders import TrainLoader
+from recbole_poi.batches.loaders import TrainLoader
 from recbole_poi.models.stock import RUNNABLE, UNSUPPORTED
 from recbole_poi.testing import scores_of, tiny_city
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from recbole_poi.data.ragged import per_element, segment_softmax, segment_sum, take
 from recbole_poi.models.gsbpl.graph import Graphs
-from recbole_poi.models.pairs import Pairs
+from recbole_poi.nn.pairs import Pairs
 
 _NODE_STEP, _GRAPH_STEP = 128, 16
 _NOISE = 0.1  # what a pass-through start keeps of the random weights

@@ -12,16 +12,16 @@ from pydantic import PositiveInt, model_validator
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.batches.graphs import Trajectories
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_bounds, spread, take
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.models.base import DotProductModel, DotProductSettings
-from recbole_poi.models.distance import distance_km
-from recbole_poi.models.graphs import Trajectories
 from recbole_poi.models.gsbpl.encoder import GraphEncoder
 from recbole_poi.models.gsbpl.graph import Graphs, incoming_min_max, invert, mask_and_bridge
 from recbole_poi.models.gsbpl.short_term import ShortTermAttention
-from recbole_poi.models.pairs import Pairs
+from recbole_poi.nn.geography import distance_km
+from recbole_poi.nn.pairs import Pairs
 from recbole_poi.settings.schema import Positive, Rate, Share, Weight
 
 _FAR_KM = 10.0  # distances are scaled by this, and cut off there
@@ -58,7 +58,7 @@ class GSBPL(DotProductModel):
                 raise ValueError("--use_graph and --use_short_term are both False. GSBPL needs one of them.")
             return self
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         self.settings = settings = self.Settings.of(config)
         size = settings.embedding_size

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_poi.data.ragged import segment_softmax, take
-from recbole_poi.models.pairs import Pairs
+from recbole_poi.nn.pairs import Pairs
 
 
 class ShortTermAttention(nn.Module):

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
-from recbole_poi.models.habitrec.clock import fade, gap_bucket, hour, weekday
+from recbole_poi.nn.clock import fade, gap_bucket, hour, weekday
 
 CELLS = 1 << 14  # squares of the map are numbered below this; two that share a number are far apart
 

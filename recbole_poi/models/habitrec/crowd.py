@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.pooled import Counts
 from recbole_poi.data.ragged import rank_within, segment_bounds, segment_sum, spread, take
+from recbole_poi.data.train_view import TrainView
 
 _VISITORS_PER_PLACE = 16
 _PLACES_PER_USER = 96
@@ -39,7 +39,7 @@ class Crowd(nn.Module):
     size: Tensor  # each user's distinct train places
     popularity: Tensor  # [2, places + 1]: ln(1 + count) of each place's visitors and check-ins, the asker's included
 
-    def __init__(self, dataset: CheckinDataset) -> None:
+    def __init__(self, dataset: TrainView) -> None:
         super().__init__()
         self.users, self.places = dataset.user_num, dataset.item_num
         self.visits, self.moves = dataset.visits, dataset.moves

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import per_element, segment_sum, starts, take
-from recbole_poi.models.habitrec.clock import DAY, HOUR, SLOTS, day, fade, hour_kernels, log_hours, slot
 from recbole_poi.models.habitrec.contexts import context_count, count_contexts, define_contexts
+from recbole_poi.nn.clock import DAY, HOUR, SLOTS, day, fade, hour_kernels, log_hours, slot
 
 STEP_DECAYS = (0.99, 0.95, 0.8, 0.5)
 TIME_CONSTANTS = (6 * HOUR, DAY, 7 * DAY, 30 * DAY)

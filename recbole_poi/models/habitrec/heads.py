@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from recbole_poi.data.ragged import segment_log_softmax, segment_softmax, segment_sum, take
 from recbole_poi.models.habitrec.habits import Known
 from recbole_poi.models.habitrec.surroundings import SIGNALS
-from recbole_poi.models.pairs import Pairs
+from recbole_poi.nn.pairs import Pairs
 
 
 class RevisitHead(nn.Module):

@@ -7,19 +7,19 @@ from recbole.config import Config
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_poi.data.dataset import CheckinDataset
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import PLACE
 from recbole_poi.models.base import NextPlaceModel
-from recbole_poi.models.distance import distance_km
-from recbole_poi.models.habitrec.clock import GAP_BUCKETS, SLOTS, gap_bucket, log_hours, slot, weekday
 from recbole_poi.models.habitrec.contexts import CELLS
 from recbole_poi.models.habitrec.crowd import Crowd
 from recbole_poi.models.habitrec.habits import TENDENCIES, Habits, Known
 from recbole_poi.models.habitrec.heads import NewPlaceHead, RevisitHead
 from recbole_poi.models.habitrec.surroundings import Askers, signals
-from recbole_poi.models.softmax import NEVER, sample_candidates
+from recbole_poi.nn.clock import GAP_BUCKETS, SLOTS, gap_bucket, log_hours, slot, weekday
+from recbole_poi.nn.geography import distance_km
+from recbole_poi.nn.losses import NEVER, sample_candidates
 from recbole_poi.settings.schema import Rate, Schema
 
 _CELL_KM = 0.5
@@ -37,7 +37,7 @@ class HabitRec(NextPlaceModel):
         dropout_prob: Rate
         recent_checkins: PositiveInt
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         settings, timed = self.Settings.of(config), config["target_time"]
         size, hidden, self.recent = settings.embedding_size, settings.hidden_size, settings.recent_checkins

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from recbole_poi.data.ragged import segment_bounds, segment_sum, take
-from recbole_poi.models.distance import squared_chords
 from recbole_poi.models.habitrec.crowd import Crowd, Sparse
+from recbole_poi.nn.geography import squared_chords
 
 # Each signal, in the order of `signals`, and the weight that it starts with.
 SIGNALS = {

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from recbole_poi.batches.graphs import Trajectories
 from recbole_poi.data.ragged import segment_bounds, segment_max, segment_sum, spread, take
-from recbole_poi.models.graphs import Trajectories
 
 DROP, INSERT, SUBSTITUTE = range(3)
 

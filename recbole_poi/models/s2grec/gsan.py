@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_poi.data.ragged import per_element, segment_softmax, take
-from recbole_poi.models.distance import distance_km
-from recbole_poi.models.pairs import Pairs
 from recbole_poi.models.s2grec.local_graph import LocalGraphs, Paths
+from recbole_poi.nn.geography import distance_km
+from recbole_poi.nn.pairs import Pairs
 
 DISTANCE_BINS = 14  # at 0, 0.1, 0.3, 0.7, 1.5, ... km
 

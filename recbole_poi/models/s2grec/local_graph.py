@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from recbole_poi.batches.graphs import Trajectories
 from recbole_poi.data.ragged import segment_bounds, segment_max, segment_sum, spread, take
-from recbole_poi.models.graphs import Trajectories
 
 
 @dataclass(frozen=True)

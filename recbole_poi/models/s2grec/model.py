@@ -13,13 +13,13 @@ from pydantic import Field, PositiveInt, model_validator
 from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_poi.data.dataset import CheckinDataset
+from recbole_poi.batches.graphs import Trajectories
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
+from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError
 from recbole_poi.host import seeded
 from recbole_poi.models.base import DotProductModel, DotProductSettings
-from recbole_poi.models.graphs import Trajectories
 from recbole_poi.models.provenance import package_hash
 from recbole_poi.models.s2grec.augment import augment
 from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
@@ -73,7 +73,7 @@ class S2GRec(DotProductModel):
                 raise ValueError(f"--n_heads={self.n_heads} must divide --embedding_size={self.embedding_size}.")
             return self
 
-    def __init__(self, config: Config, dataset: CheckinDataset) -> None:
+    def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         self.settings = settings = self.Settings.of(config)
         size = settings.embedding_size
@@ -94,7 +94,7 @@ class S2GRec(DotProductModel):
         self.register_buffer("correlated", torch.arange(self.n_items)[:, None].repeat(1, correlated))
 
     @torch.no_grad()
-    def prepare(self, dataset: CheckinDataset) -> None:
+    def prepare(self, dataset: TrainView) -> None:
         """node2vec on both global graphs: the initial place embeddings, and each place's correlated places."""
         settings = self.settings
         if not (settings.use_pretraining or settings.contrastive_weight):
@@ -111,7 +111,7 @@ class S2GRec(DotProductModel):
             scale = settings.initializer_range * settings.embedding_size**0.5 / 2
             self.place_embedding.weight.add_(vectors[0] + vectors[1], alpha=scale)
 
-    def _node2vec(self, graph: Neighbours, dataset: CheckinDataset) -> Tensor:
+    def _node2vec(self, graph: Neighbours, dataset: TrainView) -> Tensor:
         settings, seed = self.settings, dataset.config["seed"]
         arguments = (settings.embedding_size, settings.walks_per_place, settings.walk_length)
         bias = (settings.walk_return_parameter, settings.walk_in_out_parameter)

@@ -1,0 +1,1 @@
+"""From histories to tensors: windows, graphs, negatives, plans and the loaders."""

@@ -1,1 +1,0 @@
-"""One tie-aware rank per target, the metrics derived from it, and significance."""

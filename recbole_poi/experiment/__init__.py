@@ -1,1 +1,0 @@
-"""Training, the run folder, and the commands built on them."""

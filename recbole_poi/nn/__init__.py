@@ -1,0 +1,1 @@
+"""What networks share: clocks, geography, attention and losses."""

@@ -1,0 +1,1 @@
+"""The run folder: filling it, its result, and loading it."""

@@ -1,0 +1,88 @@
+"""Training and testing one model on one task, into a run folder."""
+
+import logging
+from time import perf_counter
+from typing import Any
+
+from recbole_poi.data.task import Task
+from recbole_poi.files import write_csv, write_json
+from recbole_poi.models import registry
+from recbole_poi.models.build import build_model
+from recbole_poi.runs import folder as names
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.result import measure_test
+from recbole_poi.settings.merge import Settings
+from recbole_poi.tensor_file import save_tensors
+from recbole_poi.training.trainer import POITrainer
+
+_SPENT_RATE = 0.03  # of the first learning rate: further epochs would change next to nothing
+
+logger = logging.getLogger(__name__)
+
+
+class ModelRun:
+    """One model on one task. Constructing it checks all that can be checked before anything is written."""
+
+    def __init__(
+        self, settings: Settings, task: Task, started: float | None = None, model: registry.Model | None = None
+    ) -> None:
+        self.started = started or perf_counter()
+        self.settings, self.task = settings, task
+        task.check_trainable()
+        self.model = model or registry.find(settings["model"])
+        self.trainer = POITrainer(*build_model(settings, task, self.model))
+        for split in ("valid", "test"):
+            self.trainer.loader(split)
+
+    def execute(self, folder: RunFolder, restart: bool, test: bool = True) -> dict[str, Any]:
+        """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
+        folder.settle()
+        if restart:
+            folder.start(self.settings, self.task, self.model.code)
+        run = folder.newest
+        with run.logging():
+            prepared = perf_counter()
+            self._announce(folder)
+            self.trainer.train(run / names.CHECKPOINT, run / names.TENSORBOARD, owner=run.identity())
+            if not test:
+                return self._training_report()
+            result = self._test(run, prepared)
+            write_json(run / names.RESULT, result)
+        folder.finish()
+        return result
+
+    def _announce(self, folder: RunFolder) -> None:
+        name = self.settings["model"]
+        logger.info("%s on %s (%s), in %s", name, self.settings["dataset"], self.trainer.device, folder.path)
+        if self.settings["target_time"] and not self.trainer.loader("test").batcher.timed:
+            logger.warning("%s cannot use the target's time: --target_time changes none of its scores.", name)
+
+    def _training_report(self) -> dict[str, Any]:
+        progress = self.trainer.progress
+        stopped_early = self.trainer.cur_step > self.settings["stopping_step"]
+        spent = self.settings["learning_rate_decay"] ** self.settings["epochs"] < _SPENT_RATE
+        return {
+            **progress.valid,
+            "best_epoch": progress.best_epoch,
+            "hit_epoch_limit": len(progress.seconds) == self.settings["epochs"] and not (stopped_early or spent),
+            "curve": progress.curve,
+            "seconds": {"epochs": progress.seconds, "valid": progress.valid_seconds},
+        }
+
+    def _test(self, folder: RunFolder, prepared: float) -> dict[str, Any]:
+        progress, testing = self.trainer.progress, perf_counter()
+        save_tensors(folder / names.WEIGHTS, self.trainer.model.state_dict())
+        result, ranks = measure_test(self.trainer, self.settings)
+        write_csv(folder / names.RANKS, ranks)
+        result |= self._training_report()
+        result["seconds"] |= {"prepare": prepared - self.started + progress.prepare_seconds}
+        result["seconds"]["test"] = perf_counter() - testing
+        if self.settings["refit"]:
+            logger.info("Refitting on all check-ins for %d epochs.", progress.best_epoch)
+            settings = self.settings | {"epochs": progress.best_epoch}
+            refit = POITrainer(*build_model(settings, self.task.all_train(), self.model))
+            events = folder / names.TENSORBOARD / "refit"
+            refit.train(folder / names.REFIT_CHECKPOINT, events, validate=False, owner=folder.identity())
+            save_tensors(folder / names.REFIT_WEIGHTS, refit.model.state_dict())
+        result["seconds"]["total"] = perf_counter() - self.started + self.trainer.resumed_seconds
+        return result

@@ -1,0 +1,156 @@
+"""What a run measured, and how it is shown."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_poi import __version__
+from recbole_poi.data.prepare import removed_by_filter
+from recbole_poi.data.protocols import OUT_OF_ORDER
+from recbole_poi.data.task import Task
+from recbole_poi.fields import PLACE, TIME, USER
+from recbole_poi.models.build import build_model, history_cap
+from recbole_poi.models.resolve import resolve
+from recbole_poi.settings.merge import Settings
+from recbole_poi.settings.schema import STANDARD_METRICS
+from recbole_poi.training.ranking import Ranks
+from recbole_poi.training.significance import per_target, standard_error
+from recbole_poi.training.trainer import POITrainer
+
+BASELINES = ("UserFrequency", "UserMarkov")
+TEST_TABLES = ("test", "test_revisit", "test_new")
+
+
+class RunResult(dict[str, Any]):
+    """The contents of `result.json`, and the run's `folder`. Printing it gives the results table."""
+
+    def __init__(self, values: dict[str, Any], folder: Path) -> None:
+        super().__init__(values)
+        self.folder = folder
+
+    def table(self) -> pd.DataFrame:
+        """The metrics, with a row for each kind of target and each of the model and the baselines."""
+        models = {self["model"]: self, **self["baselines"]}
+        rows = {
+            (split, name): tables[split]
+            for split in ("valid", *TEST_TABLES)
+            for name, tables in models.items()
+            if tables.get(split)
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["targets", "model"])
+
+    def __str__(self) -> str:
+        counts, seconds = self["counts"], self["seconds"]
+        sizes = {"valid": counts["valid"], "test": counts["test"], "test_revisit": self["test_revisits"]}
+        sizes["test_new"] = counts["test"] - self["test_revisits"]
+        table = self.table().rename(lambda split: f"{split} ({sizes[split]:,})", level=0).rename_axis([None, None])
+        lines = [
+            f"{self['model']} on {task_label(self)}",
+            "{checkins:,} check-ins, {users:,} users, {places:,} places. ".format(**counts)
+            + removed_by_filter(self["filter_removed"]),
+            "Targets: {train:,} train, {valid:,} valid, {test:,} test. ".format(**counts)
+            + "Test targets whose user is not in train: {user:,}; whose place is not: {place:,}.".format(
+                **self["test_not_in_train"]
+            ),
+            "",
+            table.to_string(float_format="{:.4f}".format),
+            "",
+            "test_new ranks each new place among those that its user has not visited.",
+        ]
+        if (error := self["test_standard_error"]["ndcg@10"]) is not None:
+            lines[-1] += f" Standard error of test ndcg@10: {error:.4f}."
+        if seconds["epochs"]:
+            limit = " It reached the epoch limit, and may gain from more --epochs." if self["hit_epoch_limit"] else ""
+            mean = sum(seconds["epochs"]) / len(seconds["epochs"])
+            lines.append(f"Best epoch: {self['best_epoch']} of {len(seconds['epochs'])}, {mean:.1f} s each.{limit}")
+        if self["target_time"] and not self["uses_target_time"]:
+            lines.append(f"{self['model']} cannot use the target's time, and neither can the baselines.")
+        elif self["target_time"]:
+            lines.append("The baselines cannot use the target's time.")
+        if OUT_OF_ORDER in self["protocol_detail"]:
+            lines.append(
+                "This split is not in time order. Train queries see train check-ins only, but the model has trained on "
+                "check-ins that come after some of the same user's test targets."
+            )
+        if self["sampled_softmax"]:
+            lines.append("Training used a sampled softmax, for a large catalogue.")
+        if self["refit"]:
+            lines.append("These figures are the held-out model's. `recommend` uses the one refitted on all check-ins.")
+        return "\n".join([*lines, f"Run folder: {self.folder}"])
+
+
+def task_label(result: dict[str, Any]) -> str:
+    """The data set and everything that decides which figures are comparable."""
+    parts = [result["dataset"] + (" (synthetic data)" if result["synthetic"] else "")]
+    parts.append(f"protocol {result['protocol_detail']}")
+    if result["history_scope"] != "all":
+        parts.append(f"history_scope {result['history_scope']}")
+    if result["target_time"]:
+        parts.append("target_time: the target's time is given")
+    if sampled := {split: mode for split, mode in result["ranking"].items() if mode != "full"}:
+        parts.append("sampled evaluation (" + ", ".join(f"{split} {mode}" for split, mode in sampled.items()) + ")")
+    return ", ".join(parts)
+
+
+def describe_task(settings: Settings, task: Task) -> dict[str, Any]:
+    return {
+        "dataset": settings["dataset"],
+        "synthetic": task.city.record.get("synthetic", False),
+        "protocol": task.protocol.name,
+        "protocol_detail": str(task.protocol),
+        "target_time": settings["target_time"],
+        "history_scope": settings["history_scope"],
+        "ranking": settings["eval_args"]["mode"],
+        "fingerprint": task.fingerprint,
+        "counts": task.counts,
+        "filter_removed": task.city.record["filter_removed"],
+    }
+
+
+def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Rank the test targets. Returns all of a result that does not depend on how training went, and the ranks."""
+    task, model = trainer.dataset.task, trainer.model
+    tables = trainer.measure("test")
+    ranks = _ranks_table(task, trainer.eval_collector.ranks)
+    errors = {name: standard_error(per_target(ranks["rank"], name), ranks[USER]) for name in STANDARD_METRICS}
+    return {
+        "model": settings["model"],
+        **describe_task(settings, task),
+        "seed": settings["seed"],
+        "history_cap": history_cap(model, settings),
+        "uses_target_time": trainer.loader("test").batcher.timed,
+        "sampled_softmax": trainer.optimizer is not None and getattr(model, "sampled_softmax", False),
+        "refit": settings["refit"],
+        "device": trainer.device.type,
+        "versions": {"recbole_poi": __version__}
+        | {name: version(name) for name in ("recbole", "torch", "numpy", "pandas")},
+        "test_revisits": int(ranks["revisit"].sum()),
+        "test_not_in_train": task.not_in_train("test"),
+        **tables,
+        "test_standard_error": {name: None if pd.isna(error) else error for name, error in errors.items()},
+        "baselines": {name: _baseline(name, settings, task) for name in BASELINES if name != settings["model"]},
+    }, ranks
+
+
+def _ranks_table(task: Task, ranks: Ranks) -> pd.DataFrame:
+    targets = task.queries("test").targets
+    time = targets.time.numpy()
+    return pd.DataFrame(
+        {
+            USER: task.user_ids[targets.user.numpy() - 1],
+            TIME: time if (time % 1).any() else time.astype("int64"),
+            PLACE: task.place_ids[targets.place.numpy() - 1],
+            "rank": ranks["rank"].numpy(),
+            "revisit": ranks["revisit"].numpy().astype(int),
+        }
+    )
+
+
+def _baseline(name: str, settings: Settings, task: Task) -> dict[str, Any]:
+    shared = {key: settings[key] for key in ("metrics", "topk", "tail_ratio", "eval_args", "use_gpu", "gpu_id")}
+    if (key := (name, str(shared))) not in task.memo:
+        built = build_model(resolve({"model": name, **shared}, stored=True), task, blank=True)
+        task.memo[key] = POITrainer(*built).measure("test")
+    return task.memo[key]
