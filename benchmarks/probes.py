@@ -27,14 +27,14 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
 
 
 def _trainer(**asked: Any) -> tuple[Any, Any]:
-    from recbole_poi.batches.loaders import TrainLoader
+    from recbole_poi.batches.train_loader import TrainLoader
     from recbole_poi.data.prepare import Tasks
     from recbole_poi.models.resolve import resolve
     from recbole_poi.runs.model_run import ModelRun
 
     settings = resolve({"show_progress": False} | asked)
     trainer = ModelRun(settings, Tasks({}).get(settings)).trainer
-    return trainer, TrainLoader(trainer.config, trainer.dataset, trainer.model)
+    return trainer, TrainLoader(trainer.batcher)
 
 
 def generate(dataset: str, data_path: str, shapes: list[tuple[int, int, int]]) -> Figures:
@@ -81,7 +81,7 @@ def recommending(run_dir: str, **asked: Any) -> Figures:
 
     trainer, _ = _trainer(model="SASRec", **asked)
     test = trainer.loader("test")
-    row = test.batcher(test.queries[torch.tensor([0])]).to(trainer.device)
+    row = test.built.batcher.interaction(test.queries[torch.tensor([0])]).to(trainer.device)
     with torch.no_grad():
         sasrec = seconds(lambda: trainer.model.eval().full_sort_predict(row).cpu(), 300)
     recommender = recbole_poi.load(run_dir)

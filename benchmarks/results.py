@@ -25,9 +25,9 @@ from recbole_poi.report.comparison import Comparison, Row
 from recbole_poi.report.tables import Cell, ReportTable, markdown_table
 from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.loading import load_run
+from recbole_poi.testing.vital_signs import LEAST
 from recbole_poi.training.significance import paired_p_value, per_target, standard_error
 from recbole_poi.training.trainer import POITrainer
-from recbole_poi.training.vital_signs import LEAST
 
 DOCS = Path(__file__).parents[1] / "docs"
 COUNTING = ["Popular", "UserFrequency", "UserMarkov"]

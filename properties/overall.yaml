@@ -19,18 +19,20 @@ seed: 2020
 reproducibility: True            # deterministic cuDNN kernels
 use_gpu: True                    # if there is one
 gpu_id: "0"
+cuda_graphs: True                # on a GPU, replay the training step of models that allow it
+threads: ~                       # ~ is by the work; in `compare` and `tune` it is 1
 show_progress: True
 refit: False                     # afterwards train on all check-ins, for `recommend`
 
 # Training
 MAX_ITEM_LIST_LENGTH: 50         # the check-ins that a model sees; HabitRec and the counting baselines see all
 epochs: 30
-train_batch_size: 256            # targets; ~ is 1/200 of the train targets, within 32 to 512
+train_batch_size: 256            # targets; ~ is 1/200 of the train targets, from 32; beyond 512 it grows with their root, to 4096
 shuffle: True
 matmul_precision: medium         # torch's float32 setting, in training only; medium allows bfloat16 and TF32, highest neither
 learner: adam                    # adam, adamw, sgd, adagrad or rmsprop
 learning_rate: 0.003
-learning_rate_decay: 1.0         # multiplies the learning rate after each epoch
+learning_rate_decay: 1.0         # multiplies the rate after each epoch; `linear` lowers it at each step, to 0 at the end
 weight_decay: 0.0
 clip_grad_norm: ~                # such as {max_norm: 5}
 train_neg_sample_args:           # for pairwise losses only

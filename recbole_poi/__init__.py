@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from recbole_poi.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from recbole_poi.batches.needs import Needs as Needs
+    from recbole_poi.batches.plan import Along as Along
+    from recbole_poi.batches.plan import Plan as Plan
     from recbole_poi.commands.compare import compare as compare
     from recbole_poi.commands.evaluate import evaluate as evaluate
     from recbole_poi.commands.hyper_tuning import HyperTuning as HyperTuning
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from recbole_poi.commands.tune import tune as tune
     from recbole_poi.conversion.convert import convert as convert
     from recbole_poi.models.base import NextPlaceModel as NextPlaceModel
+    from recbole_poi.models.base import PlannedModel as PlannedModel
     from recbole_poi.models.registry import register as register
     from recbole_poi.serving.recommender import load as load
 
@@ -35,6 +39,10 @@ _MODULES = {
     "load": "serving.recommender",
     "register": "models.registry",
     "NextPlaceModel": "models.base",
+    "PlannedModel": "models.base",
+    "Needs": "batches.needs",
+    "Plan": "batches.plan",
+    "Along": "batches.plan",
 }
 __all__ = ["InputError"]
 __all__ += _MODULES

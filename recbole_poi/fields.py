@@ -2,6 +2,7 @@
 
 USER = "user_id"
 PLACE = "item_id"
+NEGATIVES = f"neg_{PLACE}"  # in a training batch
 TIME = "timestamp"  # UTC seconds
 OFFSET = "timezone_offset"  # minutes that local time is ahead of UTC
 SPLIT = "split"

@@ -63,6 +63,24 @@ def matmul_precision(precision: str) -> Iterator[None]:
             backend.fp32_precision = switch
 
 
+def cpu_multiplies_in_bfloat16() -> bool:
+    """Whether the precision allows that, and the CPU has the instructions. An older torch does not say."""
+    library: Any = torch.backends.mkldnn
+    if not hasattr(torch.cpu, "get_capabilities") or library.matmul.fp32_precision != "bf16":
+        return False
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 @contextmanager
 def no_anomaly_detection() -> Iterator[None]:
     """Turn autograd's slow debugging mode off, and afterwards leave it as it was found, whoever has switched it."""

@@ -3,21 +3,20 @@ import random
 import numpy as np
 import torch
 
-from recbole_poi.data.histories import Histories
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.models.resolve import resolve
-from recbole_poi.testing import scoring, tiny_city
+from recbole_poi.testing.probes import tiny_city, untrained
 
 
 def tiny(model, city=None, **asked):
-    """A batcher for a model with random weights on a tiny city, and the task."""
+    """A built model with random weights on a tiny city, and the task."""
     settings = resolve({"model": model, "dataset": "d", "protocol": "per_user", "use_gpu": False} | asked)
     task = Task(split_city(city or tiny_city(), settings))
-    return scoring(settings, task), task
+    return untrained(settings, task), task
 
 
-def histories_of(batcher, queries):
-    return Histories.of(batcher(queries))
+def histories_of(built, queries):
+    return built.batcher.histories(queries, queries.begin)
 
 
 def others_moves(task, user, origin, destination):

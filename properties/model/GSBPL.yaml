@@ -23,7 +23,7 @@ use_short_term_popularity: True
 
 loss_type: CE                    # or BPR
 train_batch_size: ~              # by the size of the data
-learning_rate: 0.014
+learning_rate: 0.011
 pass_through_rate: 0.1           # times the learning rate, for the graph encoder, the Converter, W_V and W_o
-learning_rate_decay: 0.6
-epochs: 7                        # by then the learning rate is spent
+learning_rate_decay: linear
+epochs: 6

@@ -6,7 +6,7 @@ recent_checkins: 2               # that the state reads; the habit features read
 
 train_batch_size: ~              # by the size of the data
 learning_rate: 0.005
-learning_rate_decay: 0.4
-epochs: 4                        # by then the learning rate is spent
+learning_rate_decay: linear
+epochs: 2
 weight_decay: 0.0001
 matmul_precision: highest        # its shapes change with every batch, which oneDNN handles badly

@@ -28,7 +28,7 @@ use_graph_encodings: True        # False is plain self-attention over the check-
 
 loss_type: CE                    # or BPR
 train_batch_size: ~              # by the size of the data
-learning_rate: 0.003
-learning_rate_decay: 0.6
-epochs: 7                        # by then the learning rate is spent
-weight_decay: 0.0001             # 2γ
+learning_rate: 0.0035
+learning_rate_decay: linear
+epochs: 4
+weight_decay: 0.00005            # 2γ

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import recbole_poi
 from recbole_poi.cli.allocator import keep_freed_memory
-from recbole_poi.cli.arguments import parse
+from recbole_poi.cli.arguments import help_for, parse
 from recbole_poi.errors import in_words
 from recbole_poi.logs import logging_to
 from recbole_poi.printing import printable
@@ -18,7 +18,11 @@ from recbole_poi.printing import printable
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 2 for a failure that the user can mend."""
     try:
-        command, arguments = parse(sys.argv[1:] if argv is None else argv)
+        words = sys.argv[1:] if argv is None else argv
+        if page := help_for(words):
+            _show(page)
+            return 0
+        command, arguments = parse(words)
         keep_freed_memory()
         # A user's model may print, and stdout is for results.
         with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(sys.stderr):
@@ -34,9 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nInterrupted. With the same --output, `run --resume`, `compare` and `tune` go on.", file=sys.stderr)
         return 130
     except Exception as error:
-        if (words := in_words(error)) is None:
+        if (message := in_words(error)) is None:
             raise
-        print(f"error: {printable(words)}", file=sys.stderr)
+        print(f"error: {printable(message)}", file=sys.stderr)
         return 2
 
 

@@ -1,188 +1,97 @@
-"""The commands and their flags."""
+"""The command line. argparse has no way to take any `--setting=value` beside its own flags."""
 
-import argparse
-import re
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from textwrap import fill
+from typing import Any
 
 from recbole_poi import __version__
+from recbole_poi.cli.flags import COMMANDS, JOINED, REPEATABLE, SWITCH, TAKE_SETTINGS
 from recbole_poi.errors import InputError, unknown
 
-SWITCH = ""  # in place of a value's name
-
-_READING = {
-    "format": ("F", "tsmc2014, kaggle, snap, foursquare_global, getnext, massive_steps, weeplaces, libcity, sthgcn, "
-               "flickr, yelp, recbole or table; recognised from the file if not given"),
-    "columns": ("user=A,...", "the columns of: user, place, time, date, offset, latitude, longitude, category, name, "
-                "point, split, trajectory; numbers from 1 if the file has no header"),
-    "place_columns": ("place=A,...", "the same for a file of places"),
-    "separator": ("S", "the character between columns, such as '\\x01' (default: recognised from the file)"),
-    "one_user": (SWITCH, "all rows are one person's, so there is no column of users"),
-    "shift_hours": ("H", "add this to every time; 0 keeps a clock that looks wrong"),
-    "keep_duplicates": (SWITCH, "keep rows that repeat another's user, place and time"),
-    "timezone": ("ZONE", "the zone that times without one are written in (default: the clock at each place)"),
-    "time_format": ("FORMAT", "a strptime format, such as '%%d/%%m/%%Y %%H:%%M'"),
-    "date_order": ("ORDER", "day_first or month_first, where dates fit both"),
-    "encoding": ("E", "the files' encoding (default: UTF-8; Latin-1 for tsmc2014)"),
-}  # fmt: skip
-_SELECTING = {
-    "bbox": ("S,W,N,E", "keep the places in this box of latitudes and longitudes"),
-    "center": ("LAT,LON", "keep the places within --radius_km of this point"),
-    "radius_km": ("R", "see --center"),
-    "since": ("DATE", "keep check-ins from this local day on, as in 2012-04-30"),
-    "until": ("DATE", "keep check-ins up to and including this local day"),
-    "merge_repeats": ("MINUTES", "drop a check-in that follows one at the same place within this time"),
-    "max_bad_share": ("SHARE", "stop if more of the rows are bad (default: 0.2)"),
-}
-_DATA = {
-    "dataset": ("D", "demo (the default), nyc, tky, gowalla, brightkite, or one that you converted"),
-    "source": ("FILE", "convert this file or folder first, with any option of `convert`; may be repeated"),
-    "config_files": ("FILES", "YAML files of settings, separated by spaces or commas"),
-    "overwrite": (SWITCH, "replace finished runs, and a data set made from another source"),
-}
-_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, Popular, UserFrequency, UserMarkov, a RecBole "
-                    "sequential model, or FILE.py:Class")}  # fmt: skip
-_OWN_MODEL = {"model": ("FILE.py:Class", "the class of a model of your own")}
-_OUTPUT = {"output": ("DIR", "where to write (default: a new folder under runs/)")}
-_RAY = {"ray_address": ("ADDRESS", "spread the runs over this Ray cluster")}
+_HELP = ("-h", "--help")
 _SETTINGS = "Any setting follows as --KEY=VALUE, such as --epochs=5 or --protocol=temporal: see docs/runs.md."
-
-# command -> summary, positional argument, flags
-COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
-    "run": (
-        "train one model and test it",
-        None,
-        _MODEL | _DATA | _OUTPUT | {
-            "resume": (SWITCH, "go on with the run in --output from its last whole epoch"),
-            "refit": (SWITCH, "afterwards train on all check-ins, for `recommend`"),
-        },
-    ),
-    "convert": (
-        "turn check-in files into a data set",
-        "sources",
-        {
-            "dataset": ("D", "the name to give it"),
-            "data_path": ("DIR", "the folder of data sets (default: dataset_atomic)"),
-            "overwrite": (SWITCH, "replace a data set of this name"),
-        } | _READING | _SELECTING,
-    ),
-    "stats": ("describe a data set and its targets", None, _DATA),
-    "compare": (
-        "run several models, seeds and data sets, and report",
-        None,
-        {
-            "models": ("A,B,C", "the models"),
-            "variants": ("FILE.yaml", "labelled rows of model and settings, in place of --models"),
-            "seeds": ("1,2,3", "the seeds"),
-            "sweep": ("KEY=a,b,c", "run each value of one setting"),
-        } | _DATA | {"dataset": ("D[,E]", "the data sets")} | _OUTPUT | _RAY,
-    ),
-    "tune": (
-        "search settings on valid, and test the winner once",
-        None,
-        _MODEL | {
-            "params_file": ("F", "a search space in RecBole's syntax (default: the model's shipped one)"),
-            "algo": ("A", "exhaustive (the default), random or bayes"),
-            "max_evals": ("N", "the number of trials (default: the whole grid, or 20)"),
-        } | _DATA | _OUTPUT | _RAY,
-    ),
-    "evaluate": ("measure a run's figures again from its folder", "run_dir", _OWN_MODEL),
-    "recommend": (
-        "rank where people go next",
-        "run_dir",
-        {
-            "user": ("ID", "a user of the run's data; may be repeated"),
-            "all_users": (SWITCH, "every user of the run's data"),
-            "history": ("FILE", "the users in a file of check-ins; may be repeated"),
-            "history_mode": ("MODE", "for a user whom the run knows: add the history to the stored one, or replace it"),
-            "top": ("N", "places per user (default: 10)"),
-            "at": ("TIME", "the time of the visit, for a model trained with target_time; local unless it has a zone"),
-            "new_only": (SWITCH, "only places that the user has not visited"),
-            "within_km": ("R", "only places this near the user's latest check-in"),
-            "category": ("C", "only places of this category; may be repeated"),
-            "exclude": ("FILE", "place ids never to offer, one a line; may be repeated"),
-            "private_category": ("C", "a further category that is offered only to those who have been there; may be "
-                                 "repeated"),
-            "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private "
-                             "home (default: 3; 0 turns both rules off)"),
-            "json": (SWITCH, "print JSON"),
-            "output": ("FILE", "write a .csv or .parquet file"),
-            "map": ("FILE.html", "draw the history and the ranked places"),
-        } | _OWN_MODEL | _READING,
-    ),
-}  # fmt: skip
-_TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate")
-_REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files")
-_JOINED = ("models", "seeds", "columns", "place_columns")  # repeats are further parts of a list with commas
+_POSITIONALS = {None: "", "sources": " FILE [FILE ...]", "run_dir": " RUN_DIR"}
+_WIDTH, _INDENT = 100, 28
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
+def help_for(argv: Sequence[str]) -> str | None:
+    """What to print in place of running a command, if the words ask for help or the version."""
+    command = argv[0] if argv else "--help"
+    if command == "--version":
+        return __version__
+    if command in _HELP:
+        summaries = {name: summary for name, (summary, _, _) in COMMANDS.items()}
+        ending = "`recbole-poi COMMAND --help` lists a command's flags, and `recbole-poi --version` gives the version."
+        return _page("COMMAND ...", "Next-POI recommendation with RecBole", summaries, ending)
+    if command not in COMMANDS or not any(word in _HELP for word in argv):
+        return None
+    summary, positional, flags = COMMANDS[command]
+    lines = {f"--{flag}={value}".removesuffix("="): text for flag, (value, text) in flags.items()}
+    ending = _SETTINGS if command in TAKE_SETTINGS and not positional else ""
+    return _page(f"{command}{_POSITIONALS[positional]} [FLAGS]", summary, lines, ending)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="recbole-poi", description="Next-POI recommendation with RecBole.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, positional, flags) in COMMANDS.items():
-        command = commands.add_parser(
-            name,
-            help=summary,
-            description=summary[0].upper() + summary[1:] + ".",
-            epilog=_SETTINGS if name in _TAKE_SETTINGS and not positional else None,
-            allow_abbrev=False,
-            argument_default=argparse.SUPPRESS,
-        )
-        if positional == "sources":
-            command.add_argument(positional, nargs="+", metavar="FILE")
-        elif positional:
-            command.add_argument(positional, metavar=positional.upper())
-        for flag, (value, text) in flags.items():
-            if value == SWITCH:
-                command.add_argument(f"--{flag}", action="store_true", help=text)
-            else:
-                action, required = "append" if flag in _REPEATABLE else "store", (name, flag) == ("convert", "dataset")
-                command.add_argument(f"--{flag}", action=action, metavar=value, help=text, required=required)
-    return parser
+def _page(usage: str, summary: str, lines: dict[str, str], ending: str) -> str:
+    indent = " " * _INDENT
+    rows = [fill(f"  {name} ".ljust(_INDENT) + text, _WIDTH, subsequent_indent=indent) for name, text in lines.items()]
+    parts = [f"usage: recbole-poi {usage}", f"{summary[0].upper()}{summary[1:]}.", "\n".join(rows), ending]
+    return "\n\n".join(filter(None, parts))
 
 
 def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command, and its flags and settings as keyword arguments."""
-    command, *rest = argv or ["--help"]
-    if command not in COMMANDS and not command.startswith("-"):
+    command, *rest = argv
+    if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
-    flags = COMMANDS[command][2] if command in COMMANDS else {}
-    listed = (*_JOINED, "dataset") if command == "compare" else _JOINED
-    own, values = [command], dict[str, str]()
+    _, positional, flags = COMMANDS[command]
+    joined = (*JOINED, "dataset") if command == "compare" else JOINED
+    words, values = list[str](), dict[str, Any]()
+    for key, value in _pairs(rest, flags):
+        if key is None:
+            words.append(value)
+        elif key not in flags and command not in TAKE_SETTINGS:
+            raise unknown("flag", f"--{key}", (f"--{flag}" for flag in flags))
+        elif key in flags and key in REPEATABLE:
+            values.setdefault(key, []).append(value)
+        elif key in joined and key in values:
+            values[key] = f"{values[key].rstrip(']')},{value.lstrip('[')}"
+        elif values.setdefault(key, value) != value:
+            raise InputError(f"--{key} is given twice, as {values[key]} and {value}. Give it once.")
+
+    see = f"See `recbole-poi {command} --help`."
+    if positional and not words:
+        raise InputError(f"`{command}` needs{_POSITIONALS[positional]}. {see}")
+    if positional == "sources":
+        values[positional], words = words, []
+    elif positional:
+        values[positional] = words.pop(0)
+    if words:
+        raise InputError(f"`{command}` does not know what {words[0]!r} is for. {see}")
+    if command == "convert" and "dataset" not in values:
+        raise InputError(f"`convert` needs --dataset, the name to give the data. {see}")
+    return command, values
+
+
+def _pairs(rest: list[str], flags: dict[str, tuple[str, str]]) -> Iterator[tuple[str | None, Any]]:
+    """Each flag with its value, which follows `=` or is the next word, and each other word with None."""
     while rest:
-        token = rest.pop(0)
-        if not token.startswith("--") or token == "--help":
-            own.append(token)
+        word = rest.pop(0)
+        if not word.startswith("--"):
+            yield None, word
             continue
-        key, has_value, value = token[2:].partition("=")
+        key, has_value, value = word[2:].partition("=")
         key = key.replace("-", "_")
         if key in flags and flags[key][0] == SWITCH:
             if not has_value and rest and rest[0].lower() in ("true", "false"):
                 value = rest.pop(0)
-            if not re.fullmatch("|true|false", value.lower()):
+            if value.lower() not in ("", "true", "false"):
                 raise InputError(f"--{key} takes no value, or True or False.")
-            value = value.capitalize() or "True"
-        elif not has_value and rest and not rest[0].startswith("--"):
-            value = rest.pop(0)
-        elif not has_value and key in flags:
+            yield key, value.lower() != "false"
+        elif has_value:
+            yield key, value
+        elif rest and not rest[0].startswith("--"):
+            yield key, rest.pop(0)
+        elif key in flags:
             raise InputError(f"--{key} needs a value, as in --{key}={flags[key][0]}.")
-        elif not has_value:
-            value = "True"
-        if key not in flags and command not in _TAKE_SETTINGS:
-            raise unknown("flag", f"--{key}", (f"--{flag}" for flag in flags))
-        if key in flags and key in _REPEATABLE:
-            own.append(f"--{key}={value}")
-        elif key in listed and key in values:
-            values[key] = f"{values[key].rstrip(']')},{value.lstrip('[')}"
-        elif values.setdefault(key, value) != value:
-            raise InputError(f"--{key} is given twice, as {values[key]} and {value}. Give it once.")
-    switches = {key: values.pop(key) == "True" for key in flags if key in values and flags[key][0] == SWITCH}
-    own += [f"--{key}={values.pop(key)}" for key in flags if key in values]
-    arguments = vars(_parser().parse_args(own))
-    return arguments.pop("command"), values | switches | arguments
+        else:
+            yield key, "True"

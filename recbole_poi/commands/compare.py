@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from recbole_poi.commands.runner import Runner, RunRequest
+from recbole_poi.commands.request import RunRequest
+from recbole_poi.commands.runner import Runner
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.prepare import Tasks
 from recbole_poi.errors import InputError
@@ -21,7 +22,7 @@ from recbole_poi.settings.text import as_list, parse_value, read_yaml
 Variants = Mapping[str, Mapping[str, Any]]
 
 
-class _Planned(NamedTuple):
+class _Asked(NamedTuple):
     label: str
     value: Any  # of the swept setting
     settings: Settings
@@ -38,6 +39,7 @@ def compare(
     source: Sources | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
+    jobs: int | None = None,
     ray_address: str | None = None,
     config_files: ConfigFiles = None,
     **settings: Any,
@@ -49,6 +51,7 @@ def compare(
     Args:
         variants: in place of `models`, a mapping or YAML file from labels to settings, `model` among them.
         sweep: `"key=a,b,c"` or `{key: values}`: run each row with each value.
+        jobs: how many runs go at once; by default as many as the cores and the memory allow.
         settings: for all rows; each goes to the models that use it.
     """
     asked = user_settings(config_files, settings)
@@ -59,30 +62,30 @@ def compare(
     varied = {"model": models and "--models", "seed": seeded != [{}] and "--seeds", key or "": "--sweep"}
     _check_not_varied(varied, settings, rows if variants is not None else {})
     datasets = list(dict.fromkeys(as_list(dataset or asked.get("dataset", "")))) or [DEFAULT_DATASET]
-    plan = [
-        _Planned(label, value, resolve(run, warn_unused=False), registry.find(row["model"]))
+    runs = [
+        _Asked(label, value, resolve(run, warn_unused=False), registry.find(row["model"]))
         for name in datasets
         for label, row in rows.items()
         if name == datasets[0] or "dataset" not in row
         for value, swept in ([(value, {key: value}) for value in values] if key else [(None, {})])
         for run in (merge(asked, {"dataset": name}, row, swept, seed) for seed in seeded)
     ]
-    if source is not None and len({run.settings["dataset"] for run in plan}) > 1:
+    if source is not None and len({run.settings["dataset"] for run in runs}) > 1:
         raise InputError("--source makes one data set, and these runs name several. Convert each one first.")
-    if unused := {*asked, *filter(None, [key])}.difference(*(run.settings for run in plan)):
+    if unused := {*asked, *filter(None, [key])}.difference(*(run.settings for run in runs)):
         raise InputError(f"None of these models uses --{min(unused)}. Remove it.")
-    prepared = [tasks.get(run.settings) for run in plan]
-    runner = Runner(ray_address, overwrite)
+    prepared = [tasks.get(run.settings) for run in runs]
+    runner = Runner(jobs, ray_address, overwrite)
     inputs = paths_among(source, listed_files(config_files), variants)
-    with study_folder(output, "compare", report_files(swept=bool(key)), inputs) as folder:
-        orders = [
+    with study_folder(output, "compare", report_files(swept=bool(key)), inputs) as folder, runner:
+        requests = [
             RunRequest(run.settings, run.model, task, folder.path / RUNS)
-            for run, task in zip(plan, prepared, strict=True)
+            for run, task in zip(runs, prepared, strict=True)
         ]
         entries = []
-        for run, order, outcome in zip(plan, orders, runner.carry_out(orders), strict=True):
-            label = task_label(describe_task(run.settings, order.task))
-            entries.append(ComparedRun(run.label, run.value, label, order.task, order.folder, outcome))
+        for run, request, outcome in zip(runs, requests, runner.carry_out(requests), strict=True):
+            label = task_label(describe_task(run.settings, request.task))
+            entries.append(ComparedRun(run.label, run.value, label, request.task, request.folder, outcome))
         if all(isinstance(entry.outcome, Exception) for entry in entries):
             raise InputError(f"Every run failed. The first: {entries[0].outcome}")
         comparison = Comparison(entries, key, folder.path)

@@ -10,7 +10,7 @@ from recbole_poi.runs.result import RunResult, measure_test
 from recbole_poi.settings.merge import user_settings
 from recbole_poi.training.trainer import POITrainer
 
-_MAY_CHANGE = ("metrics", "topk", "tail_ratio", "eval_batch_size", "use_gpu", "gpu_id", "show_progress")
+_MAY_CHANGE = ("metrics", "topk", "tail_ratio", "eval_batch_size", "use_gpu", "gpu_id", "threads", "show_progress")
 
 
 def evaluate(run_dir: PathLike, model: str | None = None, **settings: Any) -> RunResult:
@@ -26,6 +26,6 @@ def evaluate(run_dir: PathLike, model: str | None = None, **settings: Any) -> Ru
             raise InputError(f"--{key} is fixed by the run. `evaluate` takes only: {', '.join(_MAY_CHANGE)}.")
         raise unknown("setting", key, _MAY_CHANGE)
     saved = load_run(folder, model, user_settings(None, settings) | {"valid_metric": "mrr"})
-    trainer = POITrainer(saved.config, saved.model, saved.dataset)
+    trainer = POITrainer(saved.built)
     measured = trainer.measure("valid") | measure_test(trainer, trainer.config.settings)[0]
     return RunResult(saved.result | measured, folder.path)

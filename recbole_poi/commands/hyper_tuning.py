@@ -1,7 +1,7 @@
 """RecBole's `HyperTuning`, and an objective for it that never looks at test."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -114,7 +114,7 @@ class HyperTuning(RecBoleHyperTuning):
         if self.display_file is not None:
             rebound(RecBoleHyperTuning.plot_hyper, np=OLD_NUMPY)(self)
 
-    def try_all(self, proposals: list[Params]) -> list[Any]:
+    def try_all(self, proposals: list[Params]) -> Iterable[Any]:
         """Each proposal's result, or the exception that stopped it."""
         return [self.trial(params) for params in proposals]
 

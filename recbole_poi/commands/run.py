@@ -57,11 +57,11 @@ def run(
         _check_free(folder, overwrite)
         check_not_inputs([folder / name for name in names.CONTENTS], paths_among(source, listed_files(config_files)))
     resolved = resolve(asked)
-    job = ModelRun(resolved, tasks.get(resolved), started)
+    model_run = ModelRun(resolved, tasks.get(resolved), started)
     folder = folder or RunFolder(new_folder(f"{resolved['model']}-{resolved['dataset']}"))
     with exclusive(folder.path):
         _check_free(folder, overwrite)  # again: another process may have used the folder while the data was prepared
-        return RunResult(job.execute(folder, restart=True), folder.path)
+        return RunResult(model_run.execute(folder, restart=True), folder.path)
 
 
 def _check_free(folder: RunFolder, overwrite: bool) -> None:

@@ -1,7 +1,7 @@
 """`tune`: search settings on valid, and test the winner once."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import yaml
 from pydantic import BaseModel, PositiveInt
 
 from recbole_poi.commands.hyper_tuning import HyperTuning, objective_function, trial_result
-from recbole_poi.commands.runner import Runner, RunRequest
+from recbole_poi.commands.request import RunRequest
+from recbole_poi.commands.runner import Runner
 from recbole_poi.commands.search import Params, read_space
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.prepare import Tasks
@@ -34,6 +35,7 @@ from recbole_poi.settings.merge import (
 
 TRIALS, BEST = "trials.csv", "best.yaml"
 _DEFAULT_TRIALS = 20
+_BAYES_ROUND = 4  # trials that are proposed together. It is the same on every machine, and so is the search
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +67,7 @@ def tune(
     source: Sources | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
+    jobs: int | None = None,
     ray_address: str | None = None,
     config_files: ConfigFiles = None,
     **settings: Any,
@@ -77,6 +80,7 @@ def tune(
         params_file: the space in RecBole's syntax; by default the model's shipped one, less the fixed `settings`.
         algo: `exhaustive`, `random` or `bayes`.
         max_evals: the number of trials; by default the whole grid, or 20.
+        jobs: how many trials go at once; by default as many as the cores and the memory allow.
     """
     asked = user_settings(config_files, {"model": model, "dataset": dataset, **settings})
     tasks = Tasks(asked, source, overwrite)
@@ -88,10 +92,11 @@ def tune(
     )
     tuner.check_budget()
     tasks.get(fixed).check_trainable()
-    tuner.asked, tuner.tasks, tuner.runner = asked, tasks, Runner(ray_address, overwrite)
-    tuner.at_once = tuner.runner.slots
+    tuner.asked, tuner.tasks, tuner.runner = asked, tasks, Runner(jobs, ray_address, overwrite)
+    tuner.at_once = _BAYES_ROUND if algo == "bayes" else tuner.max_evals
     inputs = paths_among(source, listed_files(config_files), params_file)
-    with study_folder(output, f"tune-{fixed['model']}-{fixed['dataset']}", [TRIALS, BEST], inputs) as tuner.folder:
+    label = f"tune-{fixed['model']}-{fixed['dataset']}"
+    with study_folder(output, label, [TRIALS, BEST], inputs) as tuner.folder, tuner.runner:
         tuner.run()
         best = tuner.best_params or {}
         chosen = merge({"model": fixed["model"], "dataset": fixed["dataset"]}, asked, user_settings(None, best))
@@ -134,30 +139,27 @@ class _FolderTuning(HyperTuning):
     folder: MarkedFolder
     winner: RunResult
 
-    def _order(self, params: Params, test: bool) -> RunRequest:
+    def _request(self, params: Params, test: bool) -> RunRequest:
         settings = resolve(merge(self.asked, user_settings(None, params)), warn_unused=False)
         return RunRequest(
             settings, registry.find(settings["model"]), self.tasks.get(settings), self.folder.path / RUNS, test
         )
 
-    def try_all(self, proposals: list[Params]) -> list[Any]:
-        if self.history:
+    def try_all(self, proposals: list[Params]) -> Iterator[Any]:
+        requests = [self._request(params, test=False) for params in proposals]
+        for request, outcome in zip(requests, self.runner.carry_out(requests), strict=True):
+            if isinstance(outcome, Exception):
+                yield outcome
+            else:
+                yield trial_result(request.settings, outcome) | {"folder": request.folder.path.name}
             self.folder.write(TRIALS, as_csv(self.table()))
-        orders = [self._order(params, test=False) for params in proposals]
-        return [
-            outcome
-            if isinstance(outcome, Exception)
-            else trial_result(order.settings, outcome) | {"folder": order.folder.path.name}
-            for order, outcome in zip(orders, self.runner.carry_out(orders), strict=True)
-        ]
 
     def test_winner(self, params: Params) -> dict[str, float]:
-        self.folder.write(TRIALS, as_csv(self.table()))
-        order = self._order(params, test=True)
-        (outcome,) = self.runner.carry_out([order])
+        request = self._request(params, test=True)
+        (outcome,) = self.runner.carry_out([request])
         if isinstance(outcome, Exception):
             raise outcome
-        self.winner = RunResult(outcome, order.folder.path)
+        self.winner = RunResult(outcome, request.folder.path)
         return outcome["test"]
 
     def table(self) -> pd.DataFrame:

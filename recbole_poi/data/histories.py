@@ -1,6 +1,6 @@
 """The batch that our models read: flat histories, each shared by one or more targets."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import torch
@@ -8,11 +8,9 @@ from recbole.data.interaction import Interaction
 from torch import Tensor
 
 from recbole_poi.data.log import Queries
-from recbole_poi.data.ragged import spread, starts, take
+from recbole_poi.data.matches import Matches, match
+from recbole_poi.data.ragged import segment_bounds, spread, take
 from recbole_poi.fields import PLACE, USER
-
-_ID_BITS = 24  # enough for any place, and for any check-in of a batch
-_HASH_SIZE = 65_521  # a prime
 
 
 @dataclass(frozen=True)
@@ -35,9 +33,12 @@ class Histories:
     end: Tensor
     target_time: Tensor | None = None  # given only under the `target_time` setting
     target_local_time: Tensor | None = None
+    target_batch: Tensor | None = None  # only a plan is asked for several batches at once; no row spans two
 
     @classmethod
-    def gather(cls, queries: Queries, new_row: Tensor, cap: int | None, target_time: bool) -> "Histories":
+    def gather(
+        cls, queries: Queries, new_row: Tensor, cap: int | None, target_time: bool, batch: Tensor | None = None
+    ) -> "Histories":
         """Gather the histories of `queries`, which share a row until `new_row`, and see `cap` check-ins at most."""
         begin = queries.begin if cap is None else torch.maximum(queries.begin, queries.end - cap)
         target_row = new_row.cumsum(0) - 1
@@ -54,7 +55,9 @@ class Histories:
             target_row,
             begin + shift,
             queries.end + shift,
-            *((queries.targets.time, queries.targets.local_time) if target_time else ()),
+            queries.targets.time if target_time else None,
+            queries.targets.local_time if target_time else None,
+            batch,
         )
 
     @classmethod
@@ -66,6 +69,10 @@ class Histories:
         present = {name: column for name, column in columns.items() if column is not None}
         return Interaction({USER: self.user, PLACE: target_place, **present})
 
+    def to(self, device: torch.device) -> "Histories":
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: column.to(device) for name, column in columns.items() if column is not None})
+
     def __len__(self) -> int:
         return len(self.end)
 
@@ -73,6 +80,20 @@ class Histories:
     def user(self) -> Tensor:
         """Each target's user."""
         return take(self.row_user, self.target_row)
+
+    @cached_property
+    def batch(self) -> Tensor:
+        """Each target's batch, from 0."""
+        return torch.zeros_like(self.end) if self.target_batch is None else self.target_batch
+
+    @cached_property
+    def first_target(self) -> Tensor:
+        """Each row's first target."""
+        return segment_bounds(self.target_row, len(self.row_user))[:-1]
+
+    @cached_property
+    def row_batch(self) -> Tensor:
+        return take(self.batch, self.first_target)
 
     @cached_property
     def latest(self) -> Tensor:
@@ -88,7 +109,7 @@ class Histories:
         return torch.where((self.row.roll(steps) == self.row) & (self.index >= steps), values.roll(steps), -1)
 
     @cached_property
-    def visits(self) -> "Matches":
+    def visits(self) -> Matches:
         """For each target, its latest visit to each place that it has seen."""
         return self.match(self.place, self.row, self.target_row)
 
@@ -109,66 +130,9 @@ class Histories:
     def _visit_keys(self) -> Tensor:
         return take(self.node, self.visits.checkin) * len(self) + self.visits.target
 
-    def match(self, place: Tensor, context: Tensor, target_context: Tensor) -> "Matches":
-        """For each target and place, the latest check-in there that the target sees and whose context is its own.
+    def match(self, place: Tensor, context: Tensor, target_context: Tensor) -> Matches:
+        """For each target and place, its row's latest check-in there before the target that has the target's context.
 
-        Contexts are numbers below 2³⁴ that no two rows share; -1 matches nothing. The work is linear in the check-ins
-        and the matches: a check-in is the latest of its kind for exactly the targets up to the next of its kind.
-
-        Shapes, with a first dimension to match under up to 16 definitions of context at once:
-            place, context: [check-ins] or [definitions, check-ins]
-            target_context: [targets] or [definitions, targets]
+        Contexts are numbers below 2³⁴ that no two rows share; -1 matches nothing.
         """
-        size, context, target_context = (
-            len(self.place),
-            context.view(-1, len(self.place)),
-            target_context.view(-1, len(self)),
-        )
-        definition = torch.arange(len(context), device=context.device)[:, None]
-        context, target_context = ((each + 1) * len(definition) + definition for each in (context, target_context))
-        kind = ((context << _ID_BITS) + place).flatten()
-        if len(definition) > 1:  # most contexts are no target's, and a hash table drops them before the sort
-            asked = torch.zeros(_HASH_SIZE, dtype=torch.bool, device=kind.device)
-            asked.index_fill_(0, target_context.flatten() % _HASH_SIZE, True)
-            kept = take(asked, context.flatten() % _HASH_SIZE).nonzero()[:, 0]
-            kind, order = take(kind, kept).sort(stable=True)
-            order = take(kept, order)
-        else:
-            kind, order = kind.sort(stable=True)
-        context, order, first = kind >> _ID_BITS, order % size, starts(kind)
-        following = torch.where(first.roll(-1), size, order.roll(-1))
-        target_key, target_order = ((target_context << _ID_BITS) + self.end).flatten().sort()
-        low, high = (
-            torch.searchsorted(target_key, (context << _ID_BITS) + at, right=True) for at in (order, following)
-        )
-        position, found = spread(low, torch.where(context >= len(definition), high, low))
-        found, index = take(target_order, found), torch.arange(len(kind), device=kind.device)
-        count = index + 1 - (index * first).cummax(0).values
-        return Matches(found // len(self), found % len(self), take(order, position), position, order, count)
-
-
-@dataclass(frozen=True)
-class Matches:
-    """Pairs of a target and a check-in, ordered by context, place and target."""
-
-    # [pairs]
-    definition: Tensor
-    target: Tensor
-    checkin: Tensor
-    position: Tensor  # of the check-in in `order`
-    # [check-ins]; under several definitions, each check-in as often as it may match
-    order: Tensor  # the check-ins, with those of one context and place together, oldest first
-    count: Tensor  # along `order`: how many of that kind there have been, this one included
-
-    @property
-    def steps(self) -> Tensor:
-        """Along `order`: the check-ins since the one before of the same kind. Meaningless for the first of a kind."""
-        return self.order.diff(prepend=self.order[:1]).clamp(min=0)
-
-    def running_sums(self, values: Tensor, decay: Tensor) -> Tensor:
-        """sᵢ = valuesᵢ + decayᵢ·sᵢ₋₁ within each kind, along `order`, by doubling. Shapes: [check-ins, k]."""
-        decay = decay * (self.count > 1)[:, None]
-        for doubling in range((int(self.count.max()) - 1).bit_length()):
-            values = torch.addcmul(values, decay, values.roll(1 << doubling, 0))
-            decay = decay * decay.roll(1 << doubling, 0)
-        return values
+        return match(place, context, self.end, target_context)

@@ -30,6 +30,9 @@ class Checkins:
     def __getitem__(self, index: Tensor) -> "Checkins":
         return Checkins(*(take(column, index) for column in (self.user, self.place, self.time, self.local_time)))
 
+    def to(self, device: torch.device) -> "Checkins":
+        return Checkins(*(column.to(device) for column in (self.user, self.place, self.time, self.local_time)))
+
 
 @dataclass(frozen=True)
 class Queries:
@@ -49,3 +52,7 @@ class Queries:
 
     def __getitem__(self, index: Tensor) -> "Queries":
         return replace(self, begin=take(self.begin, index), end=take(self.end, index), targets=self.targets[index])
+
+    def to(self, device: torch.device) -> "Queries":
+        visible, begin, end = self.visible.to(device), self.begin.to(device), self.end.to(device)
+        return Queries(self.log.to(device), visible, begin, end, self.targets.to(device))

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_poi.data.log import Checkins
-from recbole_poi.data.ragged import look_up, segment_sum
+from recbole_poi.data.ragged import look_up, segment_sum, take
 
 
 class Counts(nn.Module):
@@ -31,7 +30,9 @@ class Counts(nn.Module):
     def by_others(self, user: Tensor, key: Tensor) -> Tensor:
         """The count of each key without the user's own check-ins."""
         position, found = look_up(self.keys, key)
-        return self.by_others_at(user, position * found)
+        found = found.nonzero()[:, 0]
+        counts = self.by_others_at(take(user, found), take(position, found))
+        return counts.new_zeros(len(key)).scatter_(0, found, counts)
 
     def by_others_at(self, user: Tensor, position: Tensor) -> Tensor:
         """The same for the keys at `position` of `keys`."""
@@ -42,14 +43,3 @@ class Counts(nn.Module):
         """Each (user, key, count) that occurs, ordered by user and key."""
         own_keys = self.own_keys[1:]
         return own_keys // len(self.keys), self.keys[own_keys % len(self.keys)], self.own[1:]
-
-
-def count_visits(log: Checkins, train: Tensor) -> Counts:
-    """Keys are places."""
-    return Counts(log.user[train], log.place[train])
-
-
-def count_moves(log: Checkins, train: Tensor, places: int) -> Counts:
-    """Keys are `origin * places + destination` of a user's consecutive check-ins. Staying put is a move."""
-    moved = train[:-1] & train[1:] & (log.user[:-1] == log.user[1:])
-    return Counts(log.user[1:][moved], (log.place[:-1] * places + log.place[1:])[moved])

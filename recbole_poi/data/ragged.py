@@ -47,11 +47,6 @@ def segment_log_softmax(values: Tensor, segment: Tensor, count: int) -> Tensor:
     return shifted - per_element(segment_sum(shifted.exp(), segment, count), segment).log()
 
 
-def segment_softmax(values: Tensor, segment: Tensor, count: int) -> Tensor:
-    weight = (values - per_element(segment_max(values.detach(), segment, count), segment)).exp()
-    return weight / per_element(segment_sum(weight, segment, count), segment)
-
-
 def rank_within(values: Tensor, segment: Tensor, count: int) -> Tensor:
     """Each element's rank in its segment, from 0 for the smallest. Equal values rank in their given order."""
     if values.dtype == torch.float32:  # its bits order as integers, which sort several times faster
@@ -62,6 +57,14 @@ def rank_within(values: Tensor, segment: Tensor, count: int) -> Tensor:
     key, order = ((segment << 32) + ordinal).sort(stable=True)
     rank = torch.arange(len(order), device=order.device) - take(segment_bounds(key >> 32, count), key >> 32)
     return torch.empty_like(rank).scatter_(0, order, rank)
+
+
+def best_per_owner(owner: Tensor, priority: Tensor, owners: int, k: int, *columns: Tensor) -> list[Tensor]:
+    """Of each of `columns`, each owner's k elements of the highest priority: [owners, k], padded with 0."""
+    rank = rank_within(-priority, owner, owners)
+    best = (rank < k).nonzero()[:, 0]
+    slot = take(owner, best) * k + take(rank, best)
+    return [column.new_zeros(owners * k).scatter_(0, slot, take(column, best)).view(owners, k) for column in columns]
 
 
 def look_up(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:

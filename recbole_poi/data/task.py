@@ -49,18 +49,16 @@ class Task:
         self.split = torch.tensor(split)
         self.train = self.split == TRAIN
         self.is_target = torch.tensor(protocols.find_targets(user, place, split, trajectory))
-        self.memo: dict[Any, Any] = {}  # what later stages work out once per task
 
     def queries(self, split: str) -> Queries:
+        if split == "train":
+            return self._train_queries
         target = (self.is_target & (self.split == SPLITS.index(split))).nonzero()[:, 0]
         everything = torch.arange(len(self.log))
         begin = torch.searchsorted(self.log.user, self.log.user[target])
-        train = everything[self.train]
-        if split == "train" and self.protocol.out_of_order:  # otherwise all before a train check-in is train too
-            bounds = torch.searchsorted(train, begin), torch.searchsorted(train, target)
-            return Queries(self.log, train, *bounds, self.log[target])
-        if self.history_scope == "all" or split == "train":
+        if self.history_scope == "all":
             return Queries(self.log, everything, begin, target, self.log[target])
+        train = everything[self.train]
         # Each history is the user's earlier train check-ins, then the current trajectory.
         trajectory = torch.tensor(self.city.checkins[TRAJECTORY].to_numpy())
         current = torch.searchsorted(trajectory, trajectory[target])
@@ -69,6 +67,14 @@ class Task:
         visible = torch.cat([train, everything])[spread(low.flatten(), high.flatten())[1]]
         length = (high - low).sum(1)
         return Queries(self.log, visible, length.cumsum(0) - length, length.cumsum(0), self.log[target])
+
+    @cached_property
+    def _train_queries(self) -> Queries:
+        """Their log holds the train check-ins and no others."""
+        rows = self.train.nonzero()[:, 0]
+        log, target = self.log[rows], self.is_target[rows].nonzero()[:, 0]
+        targets = log[target]
+        return Queries(log, torch.arange(len(log)), torch.searchsorted(log.user, targets.user), target, targets)
 
     def all_train(self) -> "Task":
         """The same city with every check-in in train."""

@@ -1,4 +1,4 @@
-"""A task as the RecBole dataset that model constructors, samplers and metrics read."""
+"""All that a model's constructor and `prepare` get: the train check-ins and the places, as a RecBole dataset."""
 
 from functools import cached_property
 from pathlib import Path
@@ -9,47 +9,66 @@ from recbole.config import Config
 from recbole.data.dataset import SequentialDataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
+from torch import Tensor
 
-from recbole_poi.data.pooled import Counts, count_moves, count_visits
+from recbole_poi.data.log import Checkins, Queries
+from recbole_poi.data.pooled import Counts
+from recbole_poi.data.ragged import look_up, take
 from recbole_poi.data.task import Task
 from recbole_poi.fields import CATEGORY, PLACE, USER
 
 
 class TrainView(SequentialDataset):
-    """Its vocabulary covers every split, and its `inter_feat` holds the train check-ins only."""
+    """Its vocabulary covers every split. It keeps nothing from which a valid or test check-in could be reached."""
+
+    log: Checkins  # ordered by user and time
+    queries: Queries  # the train targets, each of which sees its user's earlier train check-ins
+    position: Tensor  # [places + 1, 3] km
+    category: Tensor  # [places + 1], from 1, those with the most places first
 
     def __init__(self, config: Config, task: Task) -> None:
-        self.task = task
+        self.queries = task.queries("train")
+        self.log = self.queries.log
+        user_begin = torch.searchsorted(task.log.user, self.log.user)
+        self._nth = (task.train.nonzero()[:, 0] - user_begin).int()  # of each check-in, in its user's history
+        self.position, self.category = task.position, task.category
+        self._ids = {USER: task.user_ids, PLACE: task.place_ids, CATEGORY: task.category_ids}
         super().__init__(config)
 
     def _from_scratch(self) -> None:
         """Replaces RecBole's loading, which rounds times to float32, drops the id `NA` and may start a download."""
         self._get_preset()
         self._get_field_from_config()
-        task = self.task
-        for field, ids, source in (
-            (USER, task.user_ids, FeatureSource.USER_ID),
-            (PLACE, task.place_ids, FeatureSource.ITEM_ID),
-            (CATEGORY, task.category_ids, FeatureSource.ITEM),
-        ):
+        sources = {USER: FeatureSource.USER_ID, PLACE: FeatureSource.ITEM_ID, CATEGORY: FeatureSource.ITEM}
+        for field, source in sources.items():
             self.set_field_property(field, FeatureType.TOKEN, source, 1)
-            self.field2id_token[field] = np.array(["[PAD]", *ids.tolist()], dtype=object)
+            self.field2id_token[field] = np.array(["[PAD]", *self._ids[field].tolist()], dtype=object)
             self.field2token_id[field] = {token: index for index, token in enumerate(self.field2id_token[field])}
-        self.inter_feat = Interaction({USER: task.log.user[task.train], PLACE: task.log.place[task.train]})
-        self.item_feat = Interaction({PLACE: torch.arange(self.item_num), CATEGORY: task.category})
+        self.inter_feat = Interaction({USER: self.log.user, PLACE: self.log.place})
+        self.item_feat = Interaction({PLACE: torch.arange(self.item_num), CATEGORY: self.category})
         self.user_feat = None
         self._aug_presets()
 
     def _benchmark_presets(self) -> None:
         """The task has already read the files of `benchmark_filename`."""
 
+    def transitions(self, steps: int = 1) -> tuple[Checkins, Checkins]:
+        """The earlier and the later of each two train check-ins that are `steps` apart in a user's history."""
+        key = (self.log.user << 32) + self._nth
+        later, found = look_up(key, key + steps)
+        earlier = found.nonzero()[:, 0]
+        return self.log[earlier], self.log[take(later, earlier)]
+
     @cached_property
     def visits(self) -> Counts:
-        return count_visits(self.task.log, self.task.train)
+        """Keys are places."""
+        return Counts(self.log.user, self.log.place)
 
     @cached_property
     def moves(self) -> Counts:
-        return count_moves(self.task.log, self.task.train, self.item_num)
+        """Keys are `origin * item_num + destination` of a user's consecutive check-ins. Staying put is a move."""
+        origin, destination = self.transitions()
+        return Counts(origin.user, origin.place * self.item_num + destination.place)
 
     @property
     def cache_folder(self) -> Path | None:

@@ -1,6 +1,7 @@
-"""What our models share: RecBole's methods, over one function from histories to scores."""
+"""The base classes of models that read `Histories`: RecBole's methods, over one function from histories to scores."""
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -10,32 +11,49 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
 
-from recbole_poi.batches.loaders import NEGATIVES
+from recbole_poi.batches.needs import Needs
+from recbole_poi.batches.plan import Labels, Plan, Planned
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.fields import PLACE
-from recbole_poi.nn.losses import sample_candidates, softmax_loss
-from recbole_poi.settings.schema import Schema
+from recbole_poi.fields import CATEGORY, NEGATIVES, PLACE
 
 MAX_CATEGORIES = 512  # rarer ones share the last
 
+Loss = Tensor | tuple[Tensor, ...]  # the terms of a tuple are summed, and logged apart
 
-class NextPlaceModel(SequentialRecommender):
-    """A RecBole model that reads `Histories`. Subclasses define `scores`, and `calculate_loss` if they learn."""
+
+class TrainingHooks:
+    """What the trainer calls besides the loss."""
+
+    parameters: Callable[[], Iterator[nn.Parameter]]
+
+    def prepare(self, dataset: TrainView) -> None:
+        """Costly work before fitting, which loading a saved model does not repeat."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser. A group may have an `lr` of its own, which decays as `learning_rate` does."""
+        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
+
+    def after_step(self) -> None:
+        """Called after each step of the optimiser."""
+
+
+class NextPlaceModel(SequentialRecommender, TrainingHooks):
+    """Subclasses define `scores`, and `calculate_loss` if they learn."""
 
     input_type = InputType.POINTWISE
-    reads_histories: ClassVar[bool] = True
+    needs = Needs()
+    # These two and `stride` are short for the fields of `needs`.
+    history_cap: int | None = None
     uses_target_time: ClassVar[bool] = False
-    runs_grow: ClassVar[bool] = False  # whether a training row may hold no more targets than check-ins before them
-    history_cap: int | None = None  # the check-ins that a target sees at most
 
     position: Tensor  # [places + 1, 3] km
     category: Tensor  # [places + 1]
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
-        self.n_categories = min(len(dataset.task.category_ids) + 1, MAX_CATEGORIES)
-        self.keep(position=dataset.task.position, category=dataset.task.category.clamp(max=MAX_CATEGORIES - 1))
+        self.n_categories = min(dataset.num(CATEGORY), MAX_CATEGORIES)
+        self.keep(position=dataset.position, category=dataset.category.clamp(max=MAX_CATEGORIES - 1))
         self.sampled_softmax = self.n_items - 1 > config["sampled_softmax_above"]
         self.softmax_samples = config["softmax_samples"]
         self.learning_rate, self.weight_decay = config["learning_rate"], config["weight_decay"]
@@ -57,16 +75,6 @@ class NextPlaceModel(SequentialRecommender):
         """How many consecutive targets a training row holds at most, for users with so many `targets`."""
         return torch.ones_like(targets)
 
-    def prepare(self, dataset: TrainView) -> None:
-        """Costly work before fitting, which loading a saved model does not repeat."""
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """For the optimiser. A group may have an `lr` of its own, which decays as `learning_rate` does."""
-        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
-
-    def after_step(self) -> None:
-        """Called after each step of the optimiser."""
-
     def scores(self, histories: Histories) -> Tensor:
         """[targets, places + 1]; higher is likelier, and column 0 is ignored."""
         raise NotImplementedError
@@ -78,41 +86,36 @@ class NextPlaceModel(SequentialRecommender):
         return self.full_sort_predict(interaction).gather(1, interaction[PLACE][:, None])[:, 0]
 
 
-class DotProductSettings(Schema):
-    loss_type: Literal["CE", "BPR"]
+class PlannedModel(NextPlaceModel):
+    """A plan, which has no weights and may be ragged, and a network, whose shapes are those of the plan.
 
+    Subclasses define `plan` and `forward`, and `loss` unless it is the cross-entropy of the scores. The loaders plan
+    ahead, and hand RecBole's methods the result. Given histories, those plan for themselves.
+    """
 
-class DotProductModel(NextPlaceModel):
-    """Scores are the dot products of a query vector with the place embeddings."""
-
-    place_embedding: nn.Embedding
-
-    def __init__(self, config: Config, dataset: TrainView) -> None:
-        super().__init__(config, dataset)
-        self.history_cap = config["MAX_ITEM_LIST_LENGTH"]
-        self.loss_type = config["loss_type"]
-        self.sampled_softmax &= self.loss_type == "CE"
-
-    def encode(self, histories: Histories) -> tuple[Tensor, Tensor | None]:
-        """The queries, [targets, size], and in training the weighted self-supervised loss, if there is one."""
+    def plan(self, histories: Histories, labels: Labels | None) -> Plan:
+        """All that does not depend on the weights. It has `labels` in training only, and may cover many batches."""
         raise NotImplementedError
 
-    def scores(self, histories: Histories) -> Tensor:
-        return self.encode(histories)[0] @ self.place_embedding.weight.T
+    def forward(self, plan: Any) -> Tensor:
+        """The scores, [targets, places + 1]."""
+        raise NotImplementedError
 
-    def calculate_loss(self, interaction: Interaction) -> Tensor | tuple[Tensor, Tensor]:
-        histories, target = Histories.of(interaction), interaction[PLACE]
-        query, self_supervised = self.encode(histories)
-        if self.loss_type == "BPR":
-            margin = self.place_embedding(target)[:, None] - self.place_embedding(interaction[NEGATIVES])
-            loss = -F.logsigmoid((margin * query[:, None]).sum(2)).mean()
-        elif self.sampled_softmax:
-            # The places in the histories hold most of the probability, so many of them are always scored.
-            seen = histories.place[
-                torch.randint(len(histories.place), (2 * self.softmax_samples,), device=query.device)
-            ]
-            places, correction = sample_candidates(torch.cat([target, seen]), self.n_items, self.softmax_samples)
-            loss = softmax_loss(query, self.place_embedding(places), torch.searchsorted(places, target), correction)
-        else:
-            loss = softmax_loss(query, self.place_embedding.weight[1:], target - 1)
-        return loss if self_supervised is None else (loss, self_supervised)
+    def loss(self, plan: Any, labels: Labels) -> Loss:
+        """Of one batch, which may be padded."""
+        return labels.mean(F.cross_entropy(self(plan), labels.place, reduction="none"))
+
+    def scores(self, histories: Histories) -> Tensor:
+        return self(self.plan(histories, None))
+
+    def full_sort_predict(self, interaction: Interaction | Planned) -> Tensor:
+        return self(interaction.plan) if isinstance(interaction, Planned) else super().full_sort_predict(interaction)
+
+    def calculate_loss(self, interaction: Interaction | Planned) -> Loss:
+        if isinstance(interaction, Planned):
+            assert interaction.labels is not None, "This batch was planned for scoring."
+            return self.loss(interaction.plan, interaction.labels)
+        place = interaction[PLACE]
+        weight = torch.full(place.shape, 1 / len(place), device=place.device)
+        labels = Labels(place, weight, interaction.interaction.get(NEGATIVES))
+        return self.loss(self.plan(Histories.of(interaction), labels), labels)

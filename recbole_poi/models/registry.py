@@ -28,6 +28,8 @@ OURS = {
     "UserMarkov": "counting",
 }
 BUILT_IN = (*OURS, *stock.RUNNABLE)
+# By name, so that no subclass of a user's is replayed without asking.
+REPLAYED = ("GSBPL", "S2GRec", "HabitRec", *stock.REPLAYABLE)
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Model:
     def code(self) -> dict[str, str]:
         """What a run's figures depend on besides its settings and data."""
         return {"package": provenance.package_hash(), "model": self.files_hash + self.loaded_hash}
+
+    @property
+    def only_counts(self) -> bool:
+        return OURS.get(self.name) == "counting"
 
     def differs_from(self, recorded: dict[str, str]) -> bool:
         """Whether a run that has `recorded` its code had other code of this model. Format 1 recorded none."""

@@ -12,7 +12,8 @@ from recbole.data.interaction import Interaction
 from recbole.model.loss import BPRLoss
 from torch import Tensor, nn
 
-from recbole_poi.batches.loaders import windows
+from recbole_poi.batches.needs import Needs
+from recbole_poi.batches.windows import windows
 from recbole_poi.compat import rebound, subclass_with
 from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import PLACE
@@ -25,6 +26,11 @@ RUNNABLE = (
     *("BERT4Rec", "CORE", "Caser", "FDSA", "FEARec", "FOSSIL", "FPMC", "GCSAN", "GRU4Rec", "GRU4RecF", "HGN", "HRM"),
     *("LightSANs", "NARM", "NPE", "NextItNet", "RepeatNet", "S3Rec", "SASRec", "SASRecF", "SHAN", "SINE", "SRGNN"),
     *("STAMP", "TransRec"),
+)
+# The others make tensors on the host in each step, or read values there.
+REPLAYABLE = (
+    *("CORE", "FOSSIL", "FPMC", "GRU4Rec", "HGN", "LightSANs", "NARM", "NPE", "NextItNet", "RepeatNet", "SASRec"),
+    *("SINE", "STAMP"),
 )
 UNSUPPORTED = {
     "DIN": "it is point-wise, and needs rows labelled as clicked or not, with user and item features",
@@ -59,7 +65,7 @@ class FEARec(fearec.FEARec):
     """It draws another window with the same target until it finds a different one, so it gets distinct windows."""
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
-        rows = windows(dataset.task.queries("train"), config["MAX_ITEM_LIST_LENGTH"])
+        rows = windows(dataset.queries, config["MAX_ITEM_LIST_LENGTH"])
         repeated = pd.DataFrame(torch.column_stack([rows[PLACE], rows[f"{PLACE}_list"]]).numpy()).duplicated()
         distinct = {name: column[torch.tensor(~repeated.to_numpy())] for name, column in rows.interaction.items()}
         construct = rebound(fearec.FEARec.__init__, FEAEncoder=_QuietEncoder)
@@ -104,7 +110,7 @@ class S3Rec(s3rec.S3Rec):
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config.final_config_dict | {"train_stage": "pretrain", "pre_model_path": ""}, dataset)
-        self.pretrain_epochs = config["pretrain_epochs"]
+        self.needs = Needs(pretrain_epochs=config["pretrain_epochs"])
         finetuning = BPRLoss() if self.loss_type == "BPR" else nn.CrossEntropyLoss()
         self.stage_losses = {"pretrain": self.loss_fct, "finetune": finetuning}
         self.set_stage("finetune")

@@ -17,6 +17,5 @@ def squared_chords(one: Tensor, other: Tensor) -> Tensor:
     """km² from each of some positions to each of others, [one, other]. Within a city, chord and arc are the same."""
     # |a|² - 2ab + |b|² cancels badly in float32 once the places span a continent.
     a, b = one.double(), other.double()
-    left = torch.cat([-2 * a, a.square().sum(1, keepdim=True), torch.ones_like(a[:, :1])], 1)
-    right = torch.cat([b, torch.ones_like(b[:, :1]), b.square().sum(1, keepdim=True)], 1)
-    return (left @ right.T).to(one.dtype)
+    lengths = a.square().sum(1, keepdim=True) + b.square().sum(1)
+    return lengths.addmm_(a, b.T, alpha=-2).to(one.dtype)

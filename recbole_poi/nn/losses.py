@@ -1,60 +1,68 @@
-"""Cross-entropy over many places: in chunks that stay in the cache, or over a sample."""
+"""Cross-entropy over many places, and the two self-supervised losses. Each gives a loss for every row."""
 
-import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-NEVER = -1e4  # a logit
+from recbole_poi.host import cpu_multiplies_in_bfloat16
 
-_CANDIDATE_STEP = 128
-_LOGITS_PER_CHUNK = {"cpu": 1 << 20}
+_LOGITS_PER_CHUNK = {"cpu": 1 << 22}
 _LOGITS_PER_CHUNK_ELSEWHERE = 1 << 27
+_LEAST_PROBABILITY = 1e-30  # denormal floats are very slow on a CPU
 
 
-def sample_candidates(certain: Tensor, places: int, samples: int) -> tuple[Tensor, Tensor]:
-    """The `certain` places and a uniform sample of all, sorted, with the correction to add to their logits.
+def bgrl_loss(prediction: Tensor, target: Tensor) -> Tensor:
+    """2 - 2·cos of each two rows (Thakoor et al., 2021). `target` takes no gradient. Shapes: [rows, size]."""
+    return 2 - 2 * (F.normalize(prediction) * F.normalize(target.detach())).sum(1)
 
-    A sampled place stands for 1/π places, where π is its chance of being drawn. So the sum of the corrected
-    exponentials is an unbiased estimate of the softmax's denominator. `places` counts the padding.
+
+def info_nce(views: Tensor, excluded: Tensor, temperature: float) -> Tensor:
+    """-log softmaxⱼ(cos(uᵢ, vⱼ) / τ) at j = i, where u and v are the two views.
+
+    Shapes:
+        views: [2, rows, size]
+        excluded: [rows, rows], true where vⱼ is not to count as a negative of uᵢ; false at j = i
     """
-    drawn = torch.randint(1, places, (samples,), device=certain.device)
-    candidates, position = torch.cat([certain, drawn]).unique(return_inverse=True)
-    chance = 1 - (1 - 1 / (places - 1)) ** samples
-    correction = torch.full(candidates.shape, -math.log(chance), device=certain.device)
-    return candidates, correction.index_fill_(0, position[: len(certain)], 0)
+    one, other = F.normalize(views, dim=2)
+    logits = (one @ other.T / temperature).masked_fill(excluded, -torch.inf)
+    return -logits.log_softmax(1).diagonal()
 
 
-def softmax_loss(query: Tensor, table: Tensor, target: Tensor, correction: Tensor | None = None) -> Tensor:
-    """`cross_entropy(query @ table.T + correction, target)`, without ever holding all the logits."""
-    if correction is not None:  # oneDNN compiles a kernel for each shape that it meets, so samples are rounded up
-        spare = -len(table) % _CANDIDATE_STEP
-        table, correction = F.pad(table, (0, 0, 0, spare)), F.pad(correction, (0, spare), value=NEVER)
-    return _SoftmaxLoss.apply(query, table, target, correction)
+def softmax_loss(query: Tensor, table: Tensor, answer: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Σ weight · cross_entropy(query @ table.T + bias, answer), without ever holding all the logits."""
+    return _SoftmaxLoss.apply(query, table, answer, weight, bias)
 
 
 class _SoftmaxLoss(torch.autograd.Function):
-    """The gradient of the logits is `softmax - one_hot`, so each chunk yields its gradients at once."""
+    """The gradient of the logits is `softmax - one_hot`, so each chunk of rows yields its gradients at once."""
 
     @staticmethod
-    def forward(context: Any, query: Tensor, table: Tensor, target: Tensor, correction: Tensor | None) -> Tensor:
+    def forward(
+        context: Any, query: Tensor, table: Tensor, answer: Tensor, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
         rows = max(1, _LOGITS_PER_CHUNK.get(query.device.type, _LOGITS_PER_CHUNK_ELSEWHERE) // len(table))
-        losses, query_gradient, table_gradient = [], [], torch.zeros_like(table)
-        for queries, targets in zip(query.split(rows), target[:, None].split(rows), strict=True):
-            logits = queries @ table.T if correction is None else torch.addmm(correction, queries, table.T)
-            log_probability = torch.log_softmax(logits, 1)
-            losses.append(-log_probability.gather(1, targets))
-            # Denormal floats are very slow on a CPU, and a probability of e⁻⁵⁰ is nothing.
-            error = log_probability.clamp_(min=-50).exp_().scatter_(1, targets, torch.expm1(-losses[-1]))
+        dtype = _product_type(query)
+        query, weighted, table = query.to(dtype), (query * weight[:, None]).to(dtype), table.to(dtype)
+        likelihood, query_gradient, table_gradient = [], [], torch.zeros_like(table, dtype=weight.dtype)
+        for start in range(0, len(query), rows):
+            part = slice(start, start + rows)
+            logits = query[part] @ table.T if bias is None else torch.addmm(bias.to(dtype), query[part], table.T)
+            probability = logits.softmax(1).clamp_(min=_LEAST_PROBABILITY)
+            likelihood.append(probability.gather(1, answer[part, None]))
+            error = probability.scatter_(1, answer[part, None], likelihood[-1] - 1)
             query_gradient.append(error @ table)
-            table_gradient.addmm_(error.T, queries)
-        context.save_for_backward(torch.cat(query_gradient), table_gradient)
-        return torch.cat(losses).mean()
+            table_gradient += error.T @ weighted[part]
+        context.save_for_backward(torch.cat(query_gradient) * weight[:, None], table_gradient)
+        return -(torch.cat(likelihood)[:, 0].to(weight.dtype).log() @ weight)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         query_gradient, table_gradient = context.saved_tensors
-        scale = gradients[0] / len(query_gradient)
-        return query_gradient * scale, table_gradient * scale, None, None
+        return query_gradient * gradients[0], table_gradient * gradients[0], None, None, None
+
+
+def _product_type(like: Tensor) -> torch.dtype:
+    """Where the precision lets a CPU multiply in bfloat16, it is twice as fast if the results may be bfloat16 too."""
+    return torch.bfloat16 if like.is_cpu and cpu_multiplies_in_bfloat16() else like.dtype

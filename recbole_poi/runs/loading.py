@@ -7,11 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_poi.compat import POIConfig
-from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError
 from recbole_poi.models import registry
-from recbole_poi.models.build import build_model, load_weights
+from recbole_poi.models.build import BuiltModel, build_model, load_weights
 from recbole_poi.models.resolve import resolve
 from recbole_poi.runs.folder import MANIFEST, REFIT_WEIGHTS, WEIGHTS, RunFolder
 from recbole_poi.settings.limits import check_limits
@@ -24,9 +22,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SavedRun:
-    config: POIConfig
-    model: Any
-    dataset: TrainView
+    built: BuiltModel
     result: dict[str, Any]
 
 
@@ -63,14 +59,14 @@ def _load(folder: RunFolder, model: str | None, overrides: Settings, refit: bool
         raise InputError(f"The run in {folder.path} is of {stored['model']}, not of {found.name}. Check --model.")
     if found.differs_from(manifest["code"]):
         logger.warning("%s was trained with other code of %s.", folder.path, found.name)
-    anywhere = {"model": model or found.name, "gpu_id": "0", "use_gpu": True}
+    anywhere = {"model": model or found.name, "gpu_id": "0", "use_gpu": True, "threads": None}
     settings = resolve(stored | anywhere | overrides, warn_unused=False, stored=True)
     check_limits({key: settings[key] for key in overrides})
     refit = refit and settings["refit"]
     file, task = folder.checked(REFIT_WEIGHTS if refit else WEIGHTS), folder.task()
-    config, built, dataset = build_model(settings, task.all_train() if refit else task, found, blank=True)
-    load_weights(built, _upgraded(load_tensors(file)[0], found.name, manifest["format_version"]), file)
-    return SavedRun(config, built.eval(), dataset, folder.result())
+    built = build_model(settings, task.all_train() if refit else task, found, blank=True)
+    load_weights(built.model.eval(), _upgraded(load_tensors(file)[0], found.name, manifest["format_version"]), file)
+    return SavedRun(built, folder.result())
 
 
 def _upgraded(weights: dict[str, Tensor], model: str, format_version: int) -> dict[str, Tensor]:

@@ -13,9 +13,8 @@ from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.result import measure_test
 from recbole_poi.settings.merge import Settings
 from recbole_poi.tensor_file import save_tensors
+from recbole_poi.training.optimiser import is_spent
 from recbole_poi.training.trainer import POITrainer
-
-_SPENT_RATE = 0.03  # of the first learning rate: further epochs would change next to nothing
 
 logger = logging.getLogger(__name__)
 
@@ -30,9 +29,9 @@ class ModelRun:
         self.settings, self.task = settings, task
         task.check_trainable()
         self.model = model or registry.find(settings["model"])
-        self.trainer = POITrainer(*build_model(settings, task, self.model))
+        self.trainer = POITrainer(build_model(settings, task, self.model))
         for split in ("valid", "test"):
-            self.trainer.loader(split)
+            self.trainer.built.loader(split)
 
     def execute(self, folder: RunFolder, restart: bool, test: bool = True) -> dict[str, Any]:
         """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
@@ -54,17 +53,21 @@ class ModelRun:
     def _announce(self, folder: RunFolder) -> None:
         name = self.settings["model"]
         logger.info("%s on %s (%s), in %s", name, self.settings["dataset"], self.trainer.device, folder.path)
-        if self.settings["target_time"] and not self.trainer.loader("test").batcher.timed:
+        if self.settings["target_time"] and not self.trainer.needs.target_time:
             logger.warning("%s cannot use the target's time: --target_time changes none of its scores.", name)
 
     def _training_report(self) -> dict[str, Any]:
         progress = self.trainer.progress
         stopped_early = self.trainer.cur_step > self.settings["stopping_step"]
-        spent = self.settings["learning_rate_decay"] ** self.settings["epochs"] < _SPENT_RATE
+        decay, epochs = self.settings["learning_rate_decay"], self.settings["epochs"]
+        cut_short = decay == "linear" and epochs < self.model.defaults.get("epochs", 0)  # that spends the rate too soon
+        spent = is_spent(decay, epochs) and not cut_short
         return {
             **progress.valid,
             "best_epoch": progress.best_epoch,
-            "hit_epoch_limit": len(progress.seconds) == self.settings["epochs"] and not (stopped_early or spent),
+            "hit_epoch_limit": len(progress.seconds) == epochs and not (stopped_early or spent),
+            "cuda_graphs": progress.replayed,
+            "threads": self.trainer.threads,
             "curve": progress.curve,
             "seconds": {"epochs": progress.seconds, "valid": progress.valid_seconds},
         }
@@ -80,9 +83,10 @@ class ModelRun:
         if self.settings["refit"]:
             logger.info("Refitting on all check-ins for %d epochs.", progress.best_epoch)
             settings = self.settings | {"epochs": progress.best_epoch}
-            refit = POITrainer(*build_model(settings, self.task.all_train(), self.model))
+            refit = POITrainer(build_model(settings, self.task.all_train(), self.model))
             events = folder / names.TENSORBOARD / "refit"
             refit.train(folder / names.REFIT_CHECKPOINT, events, validate=False, owner=folder.identity())
             save_tensors(folder / names.REFIT_WEIGHTS, refit.model.state_dict())
+        result["peak_gigabytes"] = round(self.trainer.memory.gigabytes, 3)
         result["seconds"]["total"] = perf_counter() - self.started + self.trainer.resumed_seconds
         return result

@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from recbole_poi.data.prepare import removed_by_filter
 from recbole_poi.data.protocols import OUT_OF_ORDER
 from recbole_poi.data.task import Task
 from recbole_poi.fields import PLACE, TIME, USER
-from recbole_poi.models.build import build_model, history_cap
+from recbole_poi.models.build import build_model
 from recbole_poi.models.resolve import resolve
 from recbole_poi.settings.merge import Settings
 from recbole_poi.settings.schema import STANDARD_METRICS
@@ -21,6 +22,8 @@ from recbole_poi.training.trainer import POITrainer
 
 BASELINES = ("UserFrequency", "UserMarkov")
 TEST_TABLES = ("test", "test_revisit", "test_new")
+
+_baselines: WeakKeyDictionary[Task, dict[tuple[str, str], dict[str, Any]]] = WeakKeyDictionary()
 
 
 class RunResult(dict[str, Any]):
@@ -111,7 +114,7 @@ def describe_task(settings: Settings, task: Task) -> dict[str, Any]:
 
 def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any], pd.DataFrame]:
     """Rank the test targets. Returns all of a result that does not depend on how training went, and the ranks."""
-    task, model = trainer.dataset.task, trainer.model
+    task, model = trainer.built.task, trainer.model
     tables = trainer.measure("test")
     ranks = _ranks_table(task, trainer.eval_collector.ranks)
     errors = {name: standard_error(per_target(ranks["rank"], name), ranks[USER]) for name in STANDARD_METRICS}
@@ -119,8 +122,9 @@ def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any
         "model": settings["model"],
         **describe_task(settings, task),
         "seed": settings["seed"],
-        "history_cap": history_cap(model, settings),
-        "uses_target_time": trainer.loader("test").batcher.timed,
+        "history_cap": trainer.needs.history_cap,
+        "parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
+        "uses_target_time": trainer.needs.target_time,
         "sampled_softmax": trainer.optimizer is not None and getattr(model, "sampled_softmax", False),
         "refit": settings["refit"],
         "device": trainer.device.type,
@@ -130,7 +134,11 @@ def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any
         "test_not_in_train": task.not_in_train("test"),
         **tables,
         "test_standard_error": {name: None if pd.isna(error) else error for name, error in errors.items()},
-        "baselines": {name: _baseline(name, settings, task) for name in BASELINES if name != settings["model"]},
+        "baselines": {
+            name: _baseline(name, settings | {"threads": trainer.threads}, task)
+            for name in BASELINES
+            if name != settings["model"]
+        },
     }, ranks
 
 
@@ -150,7 +158,8 @@ def _ranks_table(task: Task, ranks: Ranks) -> pd.DataFrame:
 
 def _baseline(name: str, settings: Settings, task: Task) -> dict[str, Any]:
     shared = {key: settings[key] for key in ("metrics", "topk", "tail_ratio", "eval_args", "use_gpu", "gpu_id")}
-    if (key := (name, str(shared))) not in task.memo:
-        built = build_model(resolve({"model": name, **shared}, stored=True), task, blank=True)
-        task.memo[key] = POITrainer(*built).measure("test")
-    return task.memo[key]
+    key, measured = (name, str(shared)), _baselines.setdefault(task, {})
+    if key not in measured:
+        resolved = resolve({"model": name, "threads": settings["threads"], **shared}, stored=True)
+        measured[key] = POITrainer(build_model(resolved, task, blank=True)).measure("test")
+    return measured[key]

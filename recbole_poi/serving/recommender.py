@@ -10,14 +10,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_poi.batches.loaders import Batcher
 from recbole_poi.conversion.options import take_options
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.ragged import spread
 from recbole_poi.errors import InputError, validated
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, PLACE
 from recbole_poi.files import PathLike
-from recbole_poi.models.build import score_places
 from recbole_poi.nn.geography import distance_km
 from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.loading import load_run
@@ -56,14 +54,14 @@ class Recommender:
     """A run's model: the refitted one, if the run has one."""
 
     def __init__(self, folder: RunFolder, model: str | None, use_gpu: bool) -> None:
-        saved = load_run(folder, model, {"use_gpu": use_gpu}, refit=True)
-        self.config, self.model, dataset = saved.config, saved.model, saved.dataset
-        self.task = task = dataset.task
-        self._batcher, self._offers = Batcher(self.config, dataset, self.model), Offers(task)
-        self.timed = self._batcher.timed
+        self._built = load_run(folder, model, {"use_gpu": use_gpu}, refit=True).built
+        self.config, self.model, self.task = self._built.config, self._built.model, self._built.task
+        task = self.task
+        self._batcher, self._offers = self._built.batcher, Offers(task)
+        self.timed = self._batcher.needs.target_time
         self._known, self._every_checkin = known_people(task), torch.arange(len(task.log))
         self._user_index = {user: index for index, user in enumerate(self._known.ids)}
-        self._popularity = torch.bincount(task.log.place, minlength=dataset.item_num).float()
+        self._popularity = torch.bincount(task.log.place, minlength=self._built.view.item_num).float()
         places = task.city.places if NAME in task.city.places else task.city.places.assign(name="")
         self._places = {name: places[name].array for name in (PLACE, NAME, CATEGORY, LATITUDE, LONGITUDE)}
 
@@ -168,8 +166,7 @@ class Recommender:
         scores = self._popularity.repeat(len(people), 1)
         if len(rows):
             queries = queries_for(people[placed], visible, at, self.task.city.places)
-            batch = self._batcher(queries).to(self.config["device"])
-            scores[rows] = score_places(self.model, batch, scores.shape[1]).cpu()
+            scores[rows] = self._built.scores(self._batcher.for_scoring(queries)).cpu()
             check_scores(scores, self.config["model"])
             best.here[rows] = queries.targets.place
         person, checkin = spread(torch.from_numpy(people.begin), torch.from_numpy(people.end))

@@ -11,8 +11,8 @@ from recbole_poi.settings.text import parse_value, read_settings
 Settings = dict[str, Any]
 ConfigFiles = PathLike | Sequence[PathLike] | None
 
-# These change neither the data nor the figures of a run.
-INCIDENTAL = ("data_path", "show_progress", "use_gpu", "gpu_id")
+# These change neither the data of a run nor, beyond rounding and the draws of dropout, its figures.
+INCIDENTAL = ("data_path", "show_progress", "use_gpu", "gpu_id", "cuda_graphs", "threads")
 _VERBATIM = ("model", "dataset", "data_path", "gpu_id", "separator")
 
 

@@ -90,6 +90,8 @@ class RunSettings(Schema):
     reproducibility: bool
     use_gpu: bool
     gpu_id: str = Field(pattern=r"^\d*$", coerce_numbers_to_str=True)
+    cuda_graphs: bool
+    threads: int | None = Field(gt=0, le=1024)
     show_progress: bool
     refit: bool
 
@@ -100,7 +102,7 @@ class RunSettings(Schema):
     matmul_precision: Literal["highest", "high", "medium"]
     learner: Annotated[Literal["adam", "adamw", "sgd", "adagrad", "rmsprop"], Lowered]
     learning_rate: Positive
-    learning_rate_decay: float = Field(gt=0, le=1)
+    learning_rate_decay: Annotated[float, Field(gt=0, le=1)] | Annotated[Literal["linear"], Lowered]
     weight_decay: Weight
     clip_grad_norm: GradientClipping | None
     train_neg_sample_args: NegativeSampling | None

@@ -1,10 +1,26 @@
-"""Adam whose step costs no more for a large table than for the rows in use."""
+"""The schedule of the learning rate, and Adam whose step costs no more for a large table than for the rows in use."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+
+_SPENT_RATE = 0.03  # of the first learning rate: further epochs would change next to nothing
+
+
+def rate_left(decay: float | str, done: float, epochs: int) -> float:
+    """The share of the first learning rate that is left after `done` of the `epochs`."""
+    return 1 - done / epochs if isinstance(decay, str) else decay ** int(done)
+
+
+def is_spent(decay: float | str, epochs: int) -> bool:
+    return rate_left(decay, epochs, epochs) < _SPENT_RATE
+
+
+def set_rates(optimiser: torch.optim.Optimizer, decay: float | str, done: float, epochs: int) -> None:
+    for group in optimiser.param_groups:
+        group["lr"] = group.setdefault("initial_lr", group["lr"]) * rate_left(decay, done, epochs)
 
 
 class RowAdam(torch.optim.Adam):

@@ -9,7 +9,7 @@ from recbole.evaluator import Collector, Evaluator
 from recbole.evaluator.collector import DataStruct
 from torch import Tensor
 
-from recbole_poi.batches.loaders import Answers
+from recbole_poi.batches.eval_loader import Answers
 from recbole_poi.compat import OLD_NUMPY, rebound
 from recbole_poi.data.ragged import segment_sum
 from recbole_poi.errors import InputError

@@ -33,7 +33,7 @@ def test_train_queries_see_train_only_when_trails_are_split_at_random(town_table
     ):
         expected = (task.train & (task.log.user == user) & (task.log.time < time)).nonzero()[:, 0]
         assert len(expected)
-        assert torch.equal(queries.visible[begin:end], expected)
+        assert torch.equal(queries.log.time[queries.visible[begin:end]], task.log.time[expected])
     assert "not in time order" in str(result).splitlines()[0]
 
 

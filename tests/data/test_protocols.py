@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from recbole_poi import InputError, run, stats
-from recbole_poi.batches.loaders import windows
+from recbole_poi.batches.windows import windows
 from recbole_poi.conversion.atomic import City
 from recbole_poi.data import task as task_module
 from recbole_poi.data.task import Task, split_city

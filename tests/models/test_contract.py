@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import pytest
 import torch
 
 from recbole_poi.files import PROPERTIES
@@ -9,7 +8,8 @@ from recbole_poi.models.gsbpl.encoder import GraphEncoder
 from recbole_poi.models.s2grec import model as s2grec
 from recbole_poi.models.s2grec.gsan import StructureBias
 from recbole_poi.settings.text import shipped_settings
-from recbole_poi.testing import ModelContract, dead_parts
+from recbole_poi.testing import ModelContract
+from recbole_poi.testing.vital_signs import dead_parts
 
 LARGE_CATALOGUE = {"sampled_softmax_above": 0, "softmax_samples": 16}
 
@@ -57,23 +57,66 @@ class TestUserMarkov(ModelContract):
     model = "UserMarkov"
 
 
-class TestSASRec(ModelContract):
-    model = "SASRec"
-    settings = {"MAX_ITEM_LIST_LENGTH": 6, "n_layers": 1, "inner_size": 32}
-
-
 class TestGRU4Rec(ModelContract):
     model = "GRU4Rec"
     settings = {"MAX_ITEM_LIST_LENGTH": 6, "hidden_size": 32}
+
+
+TRANSFORMER = {"hidden_size": 32, "inner_size": 32, "initializer_range": 0.2}
+TRANSFORMER |= {"n_layers": 1, "hidden_dropout_prob": 0, "attn_dropout_prob": 0}
+
+
+class Stock(ModelContract):
+    settings = {"MAX_ITEM_LIST_LENGTH": 6}
+    test_no_part_is_dead_after_training_with_the_default_settings = None  # their layers and defaults are RecBole's
+
+
+class TestSASRec(Stock):
+    model = "SASRec"
+    settings = Stock.settings | TRANSFORMER
+
+
+class TestBERT4Rec(Stock):
+    model = "BERT4Rec"
+    settings = Stock.settings | TRANSFORMER
+
+
+class TestFEARec(Stock):
+    model = "FEARec"
+    settings = Stock.settings | TRANSFORMER | {"n_layers": 2}
+
+
+class TestRepeatNet(Stock):
+    model = "RepeatNet"
+
+
+class TestS3Rec(Stock):
+    model = "S3Rec"
+    settings = Stock.settings | TRANSFORMER | {"pretrain_epochs": 1}
+
+
+class TestSHAN(Stock):
+    model = "SHAN"
+    learns_order = False
+
+
+class TestSINE(Stock):
+    model = "SINE"
+    learns_order = False
+    settings = Stock.settings | {"embedding_size": 32, "prototype_size": 10}
 
 
 class TestTheExampleOfTheDocs(ModelContract):
     model = f"{Path(__file__).parents[2] / 'docs/example/last_places.py'}:LastPlaces"
 
 
-@pytest.mark.parametrize("name", registry.OURS)
-def test_each_model_of_ours_is_under_contract(name):
-    assert name in {registry.find(suite.model).name for suite in ModelContract.__subclasses__()}
+class TestTheExampleWithAPlan(ModelContract):
+    model = f"{Path(__file__).parents[2] / 'docs/example/recent_places.py'}:RecentPlaces"
+
+
+def test_each_model_that_we_wrote_or_patched_is_under_contract():
+    covered = {registry.find(suite.model).name for name, suite in list(globals().items()) if name.startswith("Test")}
+    assert covered >= {name for name in registry.BUILT_IN if "recbole_poi" in registry.find(name).cls.__module__}
 
 
 def test_a_graph_encoder_that_starts_at_random_is_found_dead(monkeypatch):
@@ -83,8 +126,8 @@ def test_a_graph_encoder_that_starts_at_random_is_found_dead(monkeypatch):
 
 
 def test_a_constant_branch_and_a_loss_without_a_gradient_are_found_dead(monkeypatch):
-    monkeypatch.setattr(StructureBias, "forward", lambda self, _, paths, *rest: torch.ones(len(paths.node), 2))
-    monkeypatch.setattr(s2grec, "info_nce", lambda one, *rest: 1 + 0 * one.sum())
+    monkeypatch.setattr(StructureBias, "forward", lambda self, pairs: torch.ones(2, len(pairs.hops)))
+    monkeypatch.setattr(s2grec, "info_nce", lambda views, *rest: 1 + 0 * views.sum((0, 2)))
     assert [sign.part for sign in dead_parts("S2GRec", epochs=1)] == ["structure", "loss term 2"]
 
 

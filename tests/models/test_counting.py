@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 from helpers import tiny
 
-from recbole_poi.testing import scores_of
+from recbole_poi.testing.probes import scores_of
 
 
 def habit(model, history):
@@ -20,9 +20,9 @@ def habit(model, history):
 
 @pytest.mark.parametrize("model", ["Popular", "UserFrequency", "UserMarkov"])
 def test_distinct_scores_in_the_order_of_the_definition(model):
-    batcher, task = tiny(model)
+    built, task = tiny(model)
     queries, popularity = task.queries("test"), Counter(task.log.place[task.train].tolist())
-    for scores, begin, end in zip(scores_of(batcher, queries), queries.begin, queries.end, strict=True):
+    for scores, begin, end in zip(scores_of(built, queries), queries.begin, queries.end, strict=True):
         own = habit(model, task.log.place[begin:end].tolist())
         expected = sorted(range(1, 41), key=lambda place: (-own[place], -popularity[place], task.place_ids[place - 1]))
         assert (scores.argsort(descending=True) + 1).tolist() == expected

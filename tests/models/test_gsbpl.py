@@ -10,12 +10,12 @@ from torch.func import functional_call
 from torch_geometric.nn import GATConv, Set2Set
 
 from recbole_poi.batches.graphs import Trajectories
-from recbole_poi.batches.loaders import TrainLoader
-from recbole_poi.data.histories import Histories
+from recbole_poi.batches.train_loader import TrainLoader
 from recbole_poi.models.gsbpl import encoder
-from recbole_poi.models.gsbpl import model as gsbpl
+from recbole_poi.models.gsbpl import plan as gsbpl
+from recbole_poi.models.gsbpl.encoder import View
 from recbole_poi.models.gsbpl.graph import Graphs, draw_edges, invert, mask_and_bridge
-from recbole_poi.models.gsbpl.model import bgrl_loss
+from recbole_poi.nn.losses import bgrl_loss
 from recbole_poi.training.trainer import POITrainer
 
 SIZE, HEADS = 6, 3
@@ -23,9 +23,11 @@ SIZE, HEADS = 6, 3
 
 @pytest.fixture
 def setting():
-    batcher, task = tiny("GSBPL", embedding_size=SIZE, n_heads=HEADS, popularity_share=0.3, dropout_prob=0)
+    built, task = tiny(
+        "GSBPL", embedding_size=SIZE, n_heads=HEADS, popularity_share=0.3, dropout_prob=0, matmul_precision="highest"
+    )
     queries = task.queries("train")[torch.tensor([0, 1, 9, 30, 31, 60])]
-    return batcher, task, queries, histories_of(batcher, queries)
+    return built, task, queries, histories_of(built, queries)
 
 
 def km(task, one, other):
@@ -74,7 +76,8 @@ def with_pyg(encoder, x, edge_index, weight):
 
 
 def plain_query(model, task, begin, end, graph_end=None):
-    log, user = task.log, task.log.user[begin]
+    log = task.queries("train").log
+    user = log.user[begin]
     history = log.place[begin : graph_end or end].tolist()
     nodes, edges = sorted(set(history)), plain_graph(task, user, history)
     x = torch.cat([model.user_embedding(user).expand(len(nodes), -1), model.place_embedding.weight[nodes]], 1)
@@ -101,62 +104,74 @@ def plain_query(model, task, begin, end, graph_end=None):
     return model.output(torch.cat([graph, (logits.softmax(1) @ (e @ attention.value))[-1]]))
 
 
+def queries_of(model, histories, training=False):
+    return model.encode(model.plan_inputs(histories, training))
+
+
+def encoded(encoder, graphs, user, place):
+    """g, with a row of `place` for each node."""
+    return encoder(View(user, graphs.graph, torch.arange(len(place)), gsbpl.Edges.of(graphs)), place)
+
+
 def test_the_fast_form_equals_pyg_and_full_attention(setting):
-    batcher, task, queries, histories = setting
-    model = batcher.model
+    built, task, queries, histories = setting
+    model = built.model
     slow = torch.stack(
         [plain_query(model, task, int(b), int(e)) for b, e in zip(queries.begin, queries.end, strict=True)]
     )
-    assert_same_with_gradients(model.encode(histories)[0], slow, [p for p in model.parameters() if p.requires_grad])
+    assert_same_with_gradients(
+        queries_of(model, histories)[0], slow, [p for p in model.parameters() if p.requires_grad]
+    )
 
 
 def test_a_stride_of_one_trains_on_the_graphs_of_evaluation(setting):
-    batcher, _, queries, histories = setting
-    scored = batcher.model.encode(histories)[0]
-    trained, loss = batcher.model.train().encode(Histories.of(batcher(queries, torch.arange(len(queries)))))
+    built, _, queries, histories = setting
+    scored = queries_of(built.model, histories)[0]
+    trained, loss = queries_of(built.model.train(), built.batcher.histories(queries, queries.end), training=True)
     torch.testing.assert_close(trained, scored, rtol=1e-4, atol=1e-5)
     assert 0 < loss < 0.5 * 4
 
 
-def test_at_the_default_stride_a_run_of_targets_shares_the_graph_of_its_first(setting):
-    batcher, task, _, _ = setting
-    model, stride = batcher.model.train(), batcher.model.settings.graph_stride
-    batcher.config["shuffle"] = False
-    loader = TrainLoader(batcher.config, batcher.dataset, model)
-    histories, queries = Histories.of(next(iter(loader))), loader.queries
-    rows = histories.target_row.tolist()[:31]  # the first user's
+def test_at_the_default_stride_a_row_of_targets_shares_the_graph_of_its_first(setting):
+    built, task, _, _ = setting
+    model, stride = built.model.train(), built.model.settings.graph_stride
+    built.config["shuffle"] = False
+    loader = TrainLoader(built.batcher)
+    inputs, queries = next(iter(loader)).plan.inputs, loader.queries
+    rows = inputs.graphs.target_graph.tolist()[:31]  # the first user's
     first = [rows.index(row) for row in rows]
     assert 1 < max(map(rows.count, rows)) <= stride
     assert all(index - start <= start for index, start in enumerate(first))  # a graph lacks under half of a history
     slow = [plain_query(model, task, 0, int(queries.end[i]), int(queries.end[start])) for i, start in enumerate(first)]
-    torch.testing.assert_close(model.encode(histories)[0][:31], torch.stack(slow), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(model.encode(inputs)[0][:31], torch.stack(slow), rtol=1e-4, atol=1e-4)
 
 
 def test_worked_values_of_the_bgrl_loss():
     prediction, target = torch.tensor([[[3.0, 4], [1, 0], [0, 2]], [[4.0, 3], [0, 5], [0, -1]]])
-    assert bgrl_loss(prediction[:1], target[:1]).item() == pytest.approx(2 - 2 * 24 / 25)
-    assert bgrl_loss(prediction, target).item() == pytest.approx((0.08 + 2 + 4) / 3)
+    assert bgrl_loss(prediction, target).tolist() == pytest.approx([2 - 2 * 24 / 25, 2, 4])
 
 
 def test_bgrl_predicts_the_inverted_view_from_the_masked_one(setting, monkeypatch):
-    batcher, _, queries, histories = setting
-    model = batcher.model.train()
+    built, _, queries, histories = setting
+    model = built.model.train()
     monkeypatch.setattr(gsbpl, "mask_and_bridge", lambda graphs, share: replace(graphs, weight=graphs.weight * share))
     monkeypatch.setattr(gsbpl, "invert", lambda graphs, share: replace(graphs, weight=-graphs.weight * share))
-    graphs, place = model.trajectory_graphs(
+    graphs, place = model.planner.trajectory_graphs(
         Trajectories.of(histories.place, histories.begin, histories.end), histories.user
     )
     embedded, settings = (model.user_embedding(histories.user), model.place_embedding(place)), model.settings
-    z = model.converter(model.online(gsbpl.mask_and_bridge(graphs, settings.edge_mask_ratio), *embedded))
-    g = model.target(gsbpl.invert(graphs, settings.edge_inversion_ratio), *embedded)
+    z = model.converter(encoded(model.online, gsbpl.mask_and_bridge(graphs, settings.edge_mask_ratio), *embedded))
+    g = encoded(model.target, gsbpl.invert(graphs, settings.edge_inversion_ratio), *embedded)
     expected = settings.contrastive_weight * (F.normalize(z) - F.normalize(g)).square().sum(1).mean()
-    torch.testing.assert_close(model.calculate_loss(batcher(queries, torch.arange(len(queries))))[1], expected)
+    torch.testing.assert_close(
+        model.calculate_loss(built.batcher.for_training(queries, torch.arange(len(queries))))[1], expected
+    )
 
 
 def test_the_encoder_starts_as_a_mean_of_the_places(monkeypatch):
     monkeypatch.setattr(encoder, "_NOISE", 0)
     fresh, place = encoder.GraphEncoder(SIZE, HEADS), torch.randn(1, SIZE)
-    torch.testing.assert_close(fresh(path(0.1, 0.5, 0.3), torch.randn(1, SIZE), place.repeat(4, 1)), place)
+    torch.testing.assert_close(encoded(fresh, path(0.1, 0.5, 0.3), torch.randn(1, SIZE), place.repeat(4, 1)), place)
 
 
 def test_edge_weights_reach_g_from_the_start():
@@ -165,7 +180,7 @@ def test_edge_weights_reach_g_from_the_start():
     fresh, user, place = encoder.GraphEncoder(SIZE, HEADS), torch.zeros(1, SIZE), torch.eye(3, SIZE)
     edges = torch.tensor([0, 1]), torch.tensor([2, 2])
     graph = Graphs(torch.tensor([4]), torch.zeros(3, dtype=torch.long), *edges, torch.tensor([0.5, 0.05]))
-    strong, weak = fresh(graph, user, place)[0, :2]
+    strong, weak = encoded(fresh, graph, user, place)[0, :2]
     assert strong > 1.6 * weak
 
 
@@ -206,8 +221,8 @@ def test_edges_are_drawn_by_weight():
 
 @pytest.mark.parametrize("view", [mask_and_bridge, invert])
 def test_views_stay_simple_graphs_within_their_own_nodes(setting, view):
-    batcher, _, _, histories = setting
-    graphs, _ = batcher.model.trajectory_graphs(
+    built, _, _, histories = setting
+    graphs, _ = built.model.planner.trajectory_graphs(
         Trajectories.of(histories.place, histories.begin, histories.end), histories.user
     )
     for _ in range(10):
@@ -219,9 +234,9 @@ def test_views_stay_simple_graphs_within_their_own_nodes(setting, view):
 
 
 def test_the_target_encoder_follows_by_ema_and_takes_no_gradient(setting):
-    batcher, _, queries, _ = setting
-    model = batcher.model.train()
-    model.calculate_loss(batcher(queries, torch.arange(len(queries))))[1].backward()
+    built, _, queries, _ = setting
+    model = built.model.train()
+    model.calculate_loss(built.batcher.for_training(queries, torch.arange(len(queries))))[1].backward()
     assert model.target.gates.grad is None
     assert model.converter[0].weight.grad.abs().sum() > 0
     expected = 0.99 * model.target.gates + 0.01 * model.online.gates
@@ -239,8 +254,8 @@ def test_the_two_l2_terms_cover_every_parameter_once():
 @pytest.mark.parametrize("learner", ["adam", "sgd"])
 def test_each_group_keeps_its_own_rate_as_the_rates_decay(learner, tmp_path):
     rates = {"learning_rate": 0.02, "learning_rate_decay": 0.5, "pass_through_rate": 0.1}
-    batcher, _ = tiny("GSBPL", embedding_size=SIZE, epochs=3, learner=learner, show_progress=False, **rates)
-    trainer, model = POITrainer(batcher.config, batcher.model, batcher.dataset), batcher.model
+    built, _ = tiny("GSBPL", embedding_size=SIZE, epochs=3, learner=learner, show_progress=False, **rates)
+    trainer, model = POITrainer(built), built.model
     trainer.train(tmp_path / "checkpoint.npz", tmp_path)
     rate = {id(p): group["lr"] for group in trainer.optimizer.param_groups for p in group["params"]}
     found = [rate[id(p)] for p in (model.place_embedding.weight, model.output.weight, model.online.gates)]

@@ -8,12 +8,10 @@ from helpers import assert_same_with_gradients, histories_of, tiny
 import recbole_poi
 from recbole_poi.conversion.synthetic import synthetic_city
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.ragged import take
-from recbole_poi.models.habitrec import habits
-from recbole_poi.models.habitrec.surroundings import Askers, signals
+from recbole_poi.models.habitrec import habits, surroundings
 from recbole_poi.nn.clock import gap_bucket, slot, weekday
 from recbole_poi.nn.geography import distance_km
-from recbole_poi.testing import scores_of, tiny_city
+from recbole_poi.testing.probes import scores_of, tiny_city
 
 
 def few_places():
@@ -27,9 +25,14 @@ def few_places():
 def plain_sums(model, log, begin, end, place):
     """Each kernel summed over the earlier visits to `place`, for a target whose time is given."""
     p, time, local = (column[begin : end + 1] for column in (log.place, log.time, log.local_time))
-    now, last, kernels = end - begin, end - begin - 1, model.habits
+    now, last, kernels = end - begin, end - begin - 1, model.planner.habits.hours
     slots, days, hours = slot(local), weekday(local), (local // 3600 % 24).long()
-    dawn, kind, cell, gap = (hours - 5) % 24, model.category[p], model.cell[p], gap_bucket(time - time.roll(1))
+    dawn, kind, cell, gap = (
+        (hours - 5) % 24,
+        model.category[p],
+        model.planner.habits.cell[p],
+        gap_bucket(time - time.roll(1)),
+    )
 
     def after(i, *columns):
         return i >= 1 and all(column[i - 1] == column[last] for column in columns)
@@ -64,20 +67,20 @@ def plain_sums(model, log, begin, end, place):
 
 
 def test_habit_features_are_sums_of_kernels_over_earlier_visits():
-    batcher, task = tiny("HabitRec", few_places(), target_time=True)
-    model, queries = batcher.model, task.queries("train")[torch.tensor([0, 1, 2, 20, 21, 30, 31, 55, 61])]
-    known = model.habits(histories_of(batcher, queries), model.category, model.cell)
-    target, place = known.target[known.shortlist], known.place[known.shortlist]
+    built, task = tiny("HabitRec", few_places(), target_time=True)
+    model, queries = built.model, task.queries("train")[torch.tensor([0, 1, 2, 20, 21, 30, 31, 55, 61])]
+    known = model.plan(histories_of(built, queries), None).known
+    target, place = known.target, known.place
     sums = torch.stack(
         [
-            plain_sums(model, task.log, int(queries.begin[t]), int(queries.end[t]), p)
+            plain_sums(model, queries.log, int(queries.begin[t]), int(queries.end[t]), p)
             for t, p in zip(target, place, strict=True)
         ]
     )
     assert (sums.amax(0) > 0).all()
     shares = sums / torch.stack([sums[target == t].sum(0) + 0.1 for t in target])
     torch.testing.assert_close(
-        known.features[: 2 * sums.shape[1]].T, torch.cat([sums.log1p(), shares.sqrt()], 1), atol=1e-4, rtol=1e-4
+        known.features[:, : 2 * sums.shape[1]], torch.cat([sums.log1p(), shares.sqrt()], 1), atol=1e-4, rtol=1e-4
     )
 
 
@@ -87,7 +90,7 @@ def test_worked_values_of_the_tendencies():
     zero, place = torch.zeros(6, dtype=torch.long), torch.tensor([1, 1, 2, 1, 3, 2])
     histories = Histories(zero[:1] + 1, zero, place, time, time, zero[:2], zero[:2], torch.tensor([3, 6]))
     model = tiny("HabitRec")[0].model
-    found = model.habits(histories, model.category, model.cell).tendencies
+    found = model.planner.habits(histories).tendencies
 
     def exploring(ages_of_first_visits, checkins):
         decays = (0.99, 0.95, 0.8)
@@ -99,15 +102,17 @@ def test_worked_values_of_the_tendencies():
     torch.testing.assert_close(found, torch.tensor([after_three, after_six]))
 
 
-def test_new_place_signals_against_dense_tables():
-    batcher, task = tiny("HabitRec")
-    model, log, user, here = batcher.model, task.log, 3, 7
-    own, presence = torch.tensor([7, 2, 30]), torch.tensor([[0.5, 0.2], [0.3, 0.7], [0.2, 0.1]])
-    askers = Askers(torch.tensor([user]), torch.tensor([here]), torch.zeros(3, dtype=torch.long), own, presence)
-    places = torch.arange(1, 41, 2)
-    found = torch.cat([part for _, part in signals(askers, places, model.crowd, model.position, model.category, 5)], 2)[
-        0
-    ]
+def test_new_place_signals_against_dense_tables(monkeypatch):
+    built, task = tiny("HabitRec")
+    model, log, queries = built.model, task.log, task.queries("train")[torch.tensor([68])]
+    user, here, crowd = queries.targets.user[0], queries.log.place[queries.end[0] - 1], model.planner.crowd
+    plan, places = model.plan(histories_of(built, queries), None).new, torch.arange(1, 41, 2)
+    own, presence = plan.origin[plan.haunt], plan.presence
+    assert set(own.tolist()) == set(queries.log.place[queries.begin[0] : queries.end[0]].tolist())
+    assert presence.sum(0).tolist() == pytest.approx([1, 1])
+    monkeypatch.setitem(surroundings._SCORES_PER_CHUNK, "cpu", 7)
+    around = surroundings.Surroundings(plan, places, crowd, model.position, model.category)
+    found = torch.cat([around.signals(part) for part in around.chunks()], 2)[0]
 
     others = task.train & (log.user != user)
     visits = torch.zeros(25, 41).index_put_((log.user[others], log.place[others]), torch.tensor(1.0), accumulate=True)
@@ -119,12 +124,12 @@ def test_new_place_signals_against_dense_tables():
     }
     similarity = torch.zeros(25)
     for place, weight in zip(own, presence[:, 0], strict=True):
-        similarity[model.crowd.visitors_of(place[None])[1]] += weight / ((visits[:, place] > 0).sum() + 1).sqrt()
+        similarity[crowd.visitors_of(place[None])[1]] += weight / ((visits[:, place] > 0).sum() + 1).sqrt()
     similarity = (similarity.square() / (visits > 0).sum(1)).nan_to_num(posinf=0)
     for column, place in enumerate(places):
-        squared = distance_km(task.position, own, place.expand(3)).square()
+        squared = distance_km(task.position, own, place.expand_as(own)).square()
         expected = [
-            squared[0] + 0.01,
+            squared[own == here][0] + 0.01,
             *(presence[:, term] @ (squared + km**2) ** -2 for term, km in ((0, 0.3), (0, 2), (1, 0.3))),
             1 + (visits[:, place] > 0).sum(),
             1 + visits[:, place].sum(),
@@ -139,36 +144,36 @@ def test_new_place_signals_against_dense_tables():
 @pytest.mark.parametrize("shortlist_from", [0.25, 0.9])
 def test_scores_are_probabilities(city, shortlist_from, monkeypatch):
     monkeypatch.setattr(habits, "SHORTLIST_FROM", shortlist_from)
-    batcher, task = tiny("HabitRec", city)
-    scores = scores_of(batcher, task.queries("train"))
+    built, task = tiny("HabitRec", city)
+    scores = scores_of(built, task.queries("train"))
     assert (scores > 0).all()
     torch.testing.assert_close(scores.sum(1), torch.ones(len(scores)))
 
 
 def test_the_loss_is_the_likelihood_of_the_scores():
-    batcher, task = tiny("HabitRec", softmax_samples=2000)
-    batch = batcher(task.queries("train")[torch.arange(80)])
-    likelihood = -batcher.model.predict(batch).log().mean()
-    assert_same_with_gradients(batcher.model.calculate_loss(batch), likelihood, list(batcher.model.parameters()))
+    built, task = tiny("HabitRec", softmax_samples=2000)
+    batch = built.batcher.interaction(task.queries("train")[torch.arange(80)])
+    likelihood = -built.model.predict(batch).log().mean()
+    assert_same_with_gradients(built.model.calculate_loss(batch), likelihood, list(built.model.parameters()))
 
 
 @pytest.mark.parametrize("timed", [False, True])
 def test_the_targets_time_counts_only_under_the_setting(timed):
-    batcher, task = tiny("HabitRec", target_time=timed)
+    built, task = tiny("HabitRec", target_time=timed)
     queries = task.queries("test")
     later = replace(queries.targets, time=queries.targets.time + 20_000, local_time=queries.targets.local_time + 20_000)
-    assert torch.equal(scores_of(batcher, queries), scores_of(batcher, replace(queries, targets=later))) != timed
+    assert torch.equal(scores_of(built, queries), scores_of(built, replace(queries, targets=later))) != timed
 
 
 def test_the_first_checkin_of_a_long_history_still_counts():
     city = tiny_city()
     long = city.checkins.assign(user_id="one", timestamp=city.checkins["timestamp"].sort_values().to_numpy())
     long["item_id"] = long["item_id"].replace("p00", "p01").mask(long.index == 0, "p00")
-    batcher, task = tiny("HabitRec", replace(city, checkins=long))
-    histories = histories_of(batcher, task.queries("test")[torch.tensor([0])])
-    known = batcher.model.habits(histories, batcher.model.category, batcher.model.cell)
-    assert 1 not in take(known.place, known.shortlist)
-    assert known.summary[known.place == 1].exp().tolist() == [pytest.approx([1, 864])]
+    built, task = tiny("HabitRec", replace(city, checkins=long))
+    histories = histories_of(built, task.queries("test")[torch.tensor([0])])
+    known = built.model.plan(histories, None).known
+    assert 1 not in known.place
+    assert known.summary[known.dropped_place == 1].exp().tolist() == [pytest.approx([1, 864])]
 
 
 def test_the_defaults_beat_counting_in_a_town():

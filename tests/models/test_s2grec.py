@@ -9,10 +9,11 @@ from helpers import assert_same_with_gradients, histories_of, others_moves, tiny
 
 import recbole_poi
 from recbole_poi.batches.graphs import Trajectories
-from recbole_poi.models.s2grec import model as s2grec
+from recbole_poi.models.s2grec import pretraining
 from recbole_poi.models.s2grec.augment import DROP, INSERT, SUBSTITUTE, augment
 from recbole_poi.models.s2grec.global_graphs import Neighbours, spatial_graph, temporal_graph
 from recbole_poi.models.s2grec.node2vec import most_correlated, node2vec, random_walks
+from recbole_poi.models.s2grec.plan import Views
 from recbole_poi.nn.geography import distance_km
 
 
@@ -66,14 +67,14 @@ def plain_representation(model, task, user, history):
 
 @pytest.mark.parametrize(("layers", "heads"), [(1, 1), (2, 2)])
 def test_two_queries_equal_full_attention(layers, heads):
-    batcher, task = tiny("S2GRec", embedding_size=8, n_layers=layers, n_heads=heads, MAX_ITEM_LIST_LENGTH=20)
+    built, task = tiny("S2GRec", embedding_size=8, n_layers=layers, n_heads=heads, MAX_ITEM_LIST_LENGTH=20)
     queries = task.queries("train")[torch.tensor([0, 4, 30, 58])]
     slow = [
-        plain_representation(batcher.model, task, user, task.log.place[begin:end].tolist()[-20:])
+        plain_representation(built.model, task, user, queries.log.place[begin:end].tolist()[-20:])
         for user, begin, end in zip(queries.targets.user, queries.begin, queries.end, strict=True)
     ]
-    fast = batcher.model.encode(histories_of(batcher, queries))[0]
-    assert_same_with_gradients(fast, torch.stack(slow), list(batcher.model.parameters()))
+    fast = built.model.encode(built.model.plan_inputs(histories_of(built, queries), training=False))[0]
+    assert_same_with_gradients(fast, torch.stack(slow), list(built.model.parameters()))
 
 
 def neighbours(edges, places):
@@ -111,8 +112,8 @@ def test_node2vec_separates_two_cliques():
 
 
 def test_global_graphs_keep_the_strongest_and_the_nearest():
-    batcher, task = tiny("S2GRec")
-    temporal, spatial = temporal_graph(batcher.dataset.moves, 41, 3), spatial_graph(task.position, 5, 1.0)
+    built, task = tiny("S2GRec")
+    temporal, spatial = temporal_graph(built.view.moves, 41, 3), spatial_graph(task.position, 5, 1.0)
     for place in range(1, 41):
         others = [other for other in range(1, 41) if other != place]
         moves = [others_moves(task, 0, place, other) + others_moves(task, 0, other, place) for other in others]
@@ -157,28 +158,31 @@ def test_worked_values_of_info_nce():
         -math.log(math.exp(2) / (math.exp(1.6) + math.exp(2) + 1)),
         -math.log(math.exp(-2) / (1 + math.exp(-2))),
     ]
-    assert s2grec.info_nce(one, other, torch.tensor([7, 8, 7]), 0.5).item() == pytest.approx(sum(expected) / 3)
+    model = tiny("S2GRec", contrastive_temperature=0.5, contrastive_weight=1)[0].model
+    views = Views(torch.arange(6).view(2, 3).T, torch.tensor([7, 8, 7]), torch.full((3,), 1 / 3))
+    assert model._contrastive_loss(torch.cat([one, other]), views).item() == pytest.approx(sum(expected) / 3)
 
 
 def test_the_contrastive_task_depends_on_the_augmentations_and_not_on_dropout():
     def loss(rate, dropout):
         rates = dict.fromkeys(["node_dropout_prob", "node_insertion_prob", "node_substitution_prob"], rate)
-        batcher, task = tiny("S2GRec", embedding_size=32, dropout_prob=dropout, **rates)
-        batcher.model.place_embedding.weight.data[1:] *= 20
-        batcher.model.correlated.random_(1, 41)
-        batch = batcher(task.queries("test")[torch.arange(0, 96, 4)], torch.arange(24))
-        return batcher.model.train().calculate_loss(batch)[1].item()
+        built, task = tiny("S2GRec", embedding_size=32, dropout_prob=dropout, **rates)
+        built.model.place_embedding.weight.data[1:] *= 20
+        built.model.correlated.random_(1, 41)
+        torch.manual_seed(0)
+        batch = built.batcher.for_training(task.queries("test")[torch.arange(0, 96, 4)], torch.arange(24))
+        return built.model.train().calculate_loss(batch)[1].item()
 
     assert loss(0, dropout=0.5) == loss(0, dropout=0)
     assert loss(0.9, dropout=0) > 1.2 * loss(0, dropout=0)
 
 
 def test_views_do_not_depend_on_the_target():
-    batcher, task = tiny("S2GRec", embedding_size=8)
-    batch, losses = batcher(task.queries("test"), torch.arange(96)), []
+    built, task = tiny("S2GRec", embedding_size=8)
+    batch, losses = built.batcher.interaction(task.queries("test")), []
     for _ in range(2):
         torch.manual_seed(0)
-        losses.append(batcher.model.train().calculate_loss(batch))
+        losses.append(built.model.train().calculate_loss(batch))
         batch["item_id"] = batch["item_id"] % 40 + 1
     assert losses[0][0] != losses[1][0]
     assert losses[0][1] == losses[1][1] > 0
@@ -188,7 +192,7 @@ def test_node2vec_is_cached_and_not_repeated_on_loading(town_table, monkeypatch)
     asked = {"source": town_table.drop(columns="category"), "epochs": 1, "embedding_size": 8, "use_gpu": False}
     first = recbole_poi.run("S2GRec", "plain", **asked)
     assert len(list(Path("dataset_atomic/plain/cache").iterdir())) == 2
-    monkeypatch.delattr(s2grec, "node2vec")
+    monkeypatch.delattr(pretraining, "node2vec")
     assert recbole_poi.run("S2GRec", "plain", **asked)["test"] == first["test"]
     Path("dataset_atomic").rename("gone")
     assert recbole_poi.evaluate(first.folder, use_gpu=False)["test"] == first["test"]

@@ -4,9 +4,9 @@ from helpers import assert_same_with_gradients, generator_states, tiny
 from recbole.model.sequential_recommender import RepeatNet
 
 import recbole_poi
-from recbole_poi.batches.loaders import TrainLoader
+from recbole_poi.batches.train_loader import TrainLoader
 from recbole_poi.models.stock import RUNNABLE, UNSUPPORTED
-from recbole_poi.testing import scores_of, tiny_city
+from recbole_poi.testing.probes import scores_of, tiny_city
 
 PROTOCOLS = ["per_user", "temporal", "trajectory", "leave_one_out"]
 
@@ -31,33 +31,38 @@ def test_the_others_say_what_they_need(model):
 
 
 def test_repeatnet_equals_recboles_and_trains_on_true_targets():
-    batcher, task = tiny("RepeatNet", shuffle=False)
-    batch = next(iter(TrainLoader(batcher.config, batcher.dataset, batcher.model)))
+    built, task = tiny("RepeatNet", shuffle=False)
+    batch = next(iter(TrainLoader(built.batcher)))
     assert torch.equal(batch["item_id"], task.queries("train").targets.place[:256])
-    model, window = batcher.model, (batch["item_id_list"], batch["item_length"])
-    stock = RepeatNet(batcher.config, batcher.dataset).eval()
+    model, window = built.model, (batch["item_id_list"], batch["item_length"])
+    stock = RepeatNet(built.config, built.view).eval()
     stock.load_state_dict(model.state_dict())
     assert_same_with_gradients(model(*window), stock(*window), list(model.parameters()), list(stock.parameters()))
 
 
 def test_bert4rec_survives_a_batch_with_nothing_masked():
-    batcher, task = tiny("BERT4Rec")
-    batch = batcher(task.queries("train")[torch.tensor([0])], torch.tensor([0]))
-    assert batcher.model.calculate_loss(batch) == 0
+    built, task = tiny("BERT4Rec")
+    batch = built.batcher.for_training(task.queries("train")[torch.tensor([0])], torch.tensor([0]))
+    assert built.model.calculate_loss(batch) == 0
 
 
 def test_fearec_ends_when_all_rows_of_a_target_share_their_window():
-    batcher, task = tiny("FEARec", tiny_city(planted=True), MAX_ITEM_LIST_LENGTH=4)
-    assert all(len(rows) <= 4 for rows in batcher.model.same_item_index.values())
-    assert batcher.model.calculate_loss(batcher(task.queries("train")[torch.arange(20)], torch.arange(20))) > 0
+    built, task = tiny("FEARec", tiny_city(planted=True), MAX_ITEM_LIST_LENGTH=4)
+    assert all(len(rows) <= 4 for rows in built.model.same_item_index.values())
+    assert (
+        built.model.calculate_loss(
+            built.batcher.for_training(task.queries("train")[torch.arange(20)], torch.arange(20))
+        )
+        > 0
+    )
 
 
 def test_shan_is_scored_on_the_windows_that_it_trains_on():
-    batcher, task = tiny("SHAN", reg_weight=[0, 0])
+    built, task = tiny("SHAN", reg_weight=[0, 0])
     queries = task.queries("train")[torch.arange(10)]
-    batch = batcher(queries)
-    logits = batcher.model.full_sort_predict(batch)
-    assert batcher.model.calculate_loss(batch).item() == pytest.approx(
+    batch = built.batcher.interaction(queries)
+    logits = built.model.full_sort_predict(batch)
+    assert built.model.calculate_loss(batch).item() == pytest.approx(
         torch.nn.functional.cross_entropy(logits, batch["item_id"]).item()
     )
-    assert torch.equal(logits[:, 1:], scores_of(batcher, queries))
+    assert torch.equal(logits[:, 1:], scores_of(built, queries))

@@ -9,7 +9,7 @@ from recbole.evaluator import Collector, Evaluator
 from scipy import stats
 
 from recbole_poi import InputError
-from recbole_poi.batches.loaders import Answers
+from recbole_poi.batches.eval_loader import Answers
 from recbole_poi.compat import OLD_NUMPY
 from recbole_poi.training.ranking import RankCollector, RankEvaluator
 from recbole_poi.training.significance import paired_p_value
@@ -54,15 +54,15 @@ def test_without_ties_every_ranking_metric_equals_recboles(topk, monkeypatch):
     metrics = (
         "Recall,NDCG,MRR,Hit,Precision,MAP,GAUC,ItemCoverage,AveragePopularity,ShannonEntropy,GiniIndex,TailPercentage"
     )
-    batcher, _ = tiny("Popular", metrics=metrics, topk=topk)
+    built, _ = tiny("Popular", metrics=metrics, topk=topk)
     scores, target, config = (
         torch.randn(50, 41).index_fill(1, torch.tensor(0), -torch.inf),
         torch.randint(1, 41, (50,)),
-        batcher.config,
+        built.config,
     )
     ours, theirs = RankCollector(config), Collector(config)
     for collector in (ours, theirs):
-        collector.data_collect(batcher)
+        collector.data_collect(built.loader("test"))
     ours.start(50)
     ours.eval_batch_collect(scores, Answers(target, NOTHING_VISITED, None))
     theirs.eval_batch_collect(scores, None, torch.arange(50), target)

@@ -1,20 +1,43 @@
-"""GPRE (Eq. 5-15): two edge-weighted GAT layers, one Set2Set step and an MLP, folded to do less work."""
+"""GPRE (Eq. 5-15): two edge-weighted GAT layers, one Set2Set step and an MLP.
 
-from dataclasses import replace
+The tests hold it equal to PyG's `GATConv` and `Set2Set`. Those make a vector for each edge, which is far slower.
+"""
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.utils import scatter, softmax
 
-from recbole_poi.data.ragged import per_element, segment_softmax, segment_sum, take
-from recbole_poi.models.gsbpl.graph import Graphs
-from recbole_poi.nn.pairs import Pairs
+from recbole_poi.data.ragged import take
+from recbole_poi.models.gsbpl.plan import Edges
+from recbole_poi.nn.pairs import Pairs, per_head
 
-_NODE_STEP, _GRAPH_STEP = 128, 16
 _NOISE = 0.1  # what a pass-through start keeps of the random weights
 # An edge's weight, at most 1/2, acts only as this factor times it in a softmax over a node's few incoming edges, and
 # training hardly moves the factor. Near 1 it would leave every attention almost uniform.
 _EDGE_FACTOR = 8.0
+
+
+class View(NamedTuple):
+    """A batch of graphs, as the encoder reads it."""
+
+    user: Tensor  # [graphs, size]: e_user
+    node_graph: Tensor  # [nodes]
+    node_place: Tensor  # [nodes]: a row of the place embeddings that come with it
+    edges: Edges
+
+    def beside(self, edges: Edges) -> "View":
+        """These graphs, and then all of them again with other `edges`."""
+        nodes = len(self.node_graph)
+        both = Edges(
+            torch.cat([self.edges.sink, edges.sink + nodes]),
+            torch.cat([self.edges.source, edges.source + nodes]),
+            torch.cat([self.edges.weight, edges.weight]),
+        )
+        node_graph = torch.cat([self.node_graph, self.node_graph + len(self.user)])
+        return View(self.user.repeat(2, 1), node_graph, self.node_place.repeat(2), both)
 
 
 class GraphAttention(nn.Module):
@@ -26,14 +49,17 @@ class GraphAttention(nn.Module):
         self.ends = nn.Parameter(torch.randn(heads, outputs, 2) / outputs**0.5)  # W_a for the source and the sink
         self.edge = nn.Parameter(torch.full((heads,), _EDGE_FACTOR))
 
-    def folded(self, vectors: Tensor) -> Tensor:
-        """What reads `vectors` [heads, outputs, k] off a projected node without projecting it: [inputs, k * heads]."""
-        return (self.projection @ vectors).permute(1, 2, 0).flatten(1)
+    def attend(self, ends: Tensor, edges: Edges) -> Tensor:
+        """α of each edge from i to j, [heads, edges] (Eq. 6-7).
 
-    def attend(self, as_source: Tensor, as_sink: Tensor, source: Tensor, sink: Tensor, weight: Tensor) -> Tensor:
-        """α of Eq. 6-7: [edges, heads]."""
-        logits = per_element(as_source, source) + per_element(as_sink, sink) + weight[:, None] * self.edge
-        return segment_softmax(F.leaky_relu(logits, 0.2), sink, len(as_sink))
+        αᵢⱼ = softmax over the edges into j of LeakyReLU(W_a [W xᵢ ‖ W xⱼ ‖ W_e aᵢⱼ])
+
+        `ends` is [heads, 2, nodes]: what a node adds to W_a [...] as a source, and as a sink.
+        """
+        as_source, as_sink = ends.unbind(1)
+        logits = as_source.index_select(1, edges.source) + as_sink.index_select(1, edges.sink)
+        logits = torch.addcmul(logits, self.edge[:, None], edges.weight)
+        return softmax(F.leaky_relu(logits, 0.2), edges.sink, num_nodes=ends.shape[2], dim=1)
 
 
 class GraphEncoder(nn.Module):
@@ -68,39 +94,59 @@ class GraphEncoder(nn.Module):
         for weight in (on_q, into_mlp.bias, out_of_mlp.bias):
             weight.zero_()
 
-    def forward(self, graphs: Graphs, user: Tensor, place: Tensor) -> Tensor:
-        """g for each graph, from the embeddings `user` [graphs, size] and `place` [nodes, size]."""
-        # oneDNN compiles a kernel for each shape that it meets, so spare graphs and nodes round the shapes up.
-        count, spare_nodes = graphs.count, -len(place) % _NODE_STEP if self.training else 0
-        spare = _GRAPH_STEP - count % _GRAPH_STEP if self.training else 0
-        graphs = replace(
-            graphs,
-            checkins=F.pad(graphs.checkins, (0, spare)),
-            graph=F.pad(graphs.graph, (0, spare_nodes), value=count),
-        )
-        user, place = F.pad(user, (0, 0, 0, spare)), F.pad(place, (0, 0, 0, spare_nodes))
-        nodes, heads = len(place), self.heads
-        node = torch.arange(nodes, device=place.device)
-        sink, order = torch.cat([graphs.sink, node]).sort(stable=True)  # each node gets a self-loop of weight 0
-        source = take(torch.cat([graphs.source, node]), order)
-        weight = take(F.pad(graphs.weight, (0, nodes)), order)
+    def forward(self, view: View, place: Tensor) -> Tensor:
+        """g = MLP(q ‖ r) of each graph, [graphs, size] (Eq. 14-15), from the embeddings `place` [places, size]."""
+        hidden = self._first_layer(view, place)
+        q = self._set2set_query()
+        readout = self._second_layer_and_readout(view, hidden, q)
+        return self.mlp(torch.cat([q.expand_as(readout), readout], 1))
 
-        # Eq. 8. Aggregating before projecting is the same, and the user's half of x needs no aggregating.
-        x = torch.cat([take(user, graphs.graph), place], 1)
-        as_source, as_sink = (x @ self.first.folded(self.first.ends)).chunk(2, 1)
-        alpha = self.first.attend(as_source, as_sink, source, sink, weight)
-        of_user, of_place = self.first.projection.chunk(2, 1)
-        mixed = Pairs(sink, source, nodes).sum(alpha, place) @ of_place
-        hidden = take((user @ of_user).transpose(0, 1).contiguous(), graphs.graph)
-        hidden = hidden.add_(mixed.transpose(0, 1)).relu_().flatten(1)
+    def _first_layer(self, view: View, place: Tensor) -> Tensor:
+        """[nodes, heads * outputs]
 
-        # Eq. 9-13. All that follows α is linear and q is constant, so W applies once per graph, not per node.
-        q = self.gates[2].sigmoid() * (self.gates[0].sigmoid() * self.gates[1].tanh()).tanh()
-        vectors = torch.cat([self.second.ends, q.expand(heads, -1)[..., None]], 2)
-        as_source, as_sink, with_q = (hidden @ self.second.folded(vectors)).chunk(3, 1)
-        alpha = self.second.attend(as_source, as_sink, source, sink, weight) / heads
-        relevance = segment_sum((alpha * per_element(with_q, source)).sum(1), sink, nodes)
-        share = take(segment_softmax(relevance, graphs.graph, graphs.count), sink)
-        pooled = Pairs(graphs.graph, node, graphs.count).sum(segment_sum(alpha * share[:, None], source, nodes), hidden)
-        readout = (pooled @ self.second.projection).sum(0)
-        return self.mlp(torch.cat([q.expand_as(readout), readout], 1))[:count]
+        xᵢ = e_user ‖ e_place  (Eq. 5)
+        hⱼ = ‖ₖ ReLU(Σᵢ αᵏᵢⱼ Wᵏ xᵢ)  (Eq. 8)
+
+        W x is a user's part plus a place's, so each user and place is projected once. A graph has one user and α sums
+        to 1, so only the places' parts need averaging.
+        """
+        on_user, on_place = self.first.projection.chunk(2, 1)
+        of_user, of_place = view.user @ on_user, place @ on_place
+        user_ends = (of_user @ self.first.ends).mT.index_select(2, view.node_graph)
+        place_ends = (place @ (on_place @ self.first.ends)).mT.index_select(2, view.node_place)
+        alpha = self.first.attend(user_ends + place_ends, view.edges)
+
+        # Each head averages its own projections into rows of its own.
+        nodes, source_place = len(view.node_place), take(view.node_place, view.edges.source)
+        rows, columns = per_head(view.edges.sink, self.heads, nodes), per_head(source_place, self.heads, len(place))
+        averaged = Pairs(rows, columns, self.heads * nodes).sum(alpha, of_place.flatten(0, 1))
+        averaged = averaged.view(self.heads, nodes, -1).transpose(0, 1).flatten(1)
+        return take(of_user.transpose(0, 1).flatten(1), view.node_graph).add_(averaged).relu_()
+
+    def _set2set_query(self) -> Tensor:
+        """q = LSTM(0) = σ(output)·tanh(σ(input)·tanh(cell)), [outputs] (Eq. 10)."""
+        input_gate, cell, output_gate = self.gates
+        return output_gate.sigmoid() * (input_gate.sigmoid() * cell.tanh()).tanh()
+
+    def _second_layer_and_readout(self, view: View, hidden: Tensor, q: Tensor) -> Tensor:
+        """r, [graphs, outputs]
+
+        h'ⱼ = 1/K Σₖ Σᵢ αᵏᵢⱼ Wᵏ hᵢ  (Eq. 9)
+        βⱼ = softmax over the graph's nodes of h'ⱼ · q  (Eq. 11-12)
+        r = Σⱼ βⱼ h'ⱼ  (Eq. 13)
+
+        Given α and β, all of this is linear in h: r = Σₖ Wᵏ Σᵢ shareᵏᵢ hᵢ, with shareᵏᵢ = 1/K Σⱼ αᵏᵢⱼ βⱼ. So h' is
+        never formed, and W applies once for each graph.
+        """
+        edges, nodes, graphs = view.edges, len(hidden), len(view.user)
+        # All that α and β read off Wᵏ hᵢ: its products with the two ends of W_a, and with q.
+        vectors = torch.cat([self.second.ends, q.expand(self.heads, 1, -1).mT], 2)
+        products = (self.second.projection @ vectors).mT.flatten(0, 1) @ hidden.T
+        ends, with_q = products.view(self.heads, 3, nodes).split([2, 1], 1)
+
+        alpha = self.second.attend(ends, edges) / self.heads
+        along_edge = (alpha * with_q.squeeze(1).index_select(1, edges.source)).sum(0)
+        beta = softmax(scatter(along_edge, edges.sink, dim_size=nodes), view.node_graph, num_nodes=graphs)
+        share = scatter(alpha * take(beta, edges.sink), edges.source, dim=1, dim_size=nodes)
+        own_nodes = Pairs(view.node_graph, torch.arange(nodes, device=q.device), graphs, self.heads)
+        return (own_nodes.sum(share, hidden) @ self.second.projection).sum(0)

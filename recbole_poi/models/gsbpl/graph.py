@@ -1,4 +1,4 @@
-"""The trajectory graph (Eq. 1-3) and its two augmented views (Alg. 1, Eq. 4), for a whole batch at once."""
+"""The trajectory graph (Eq. 1-3) and its two augmented views (Alg. 1, Eq. 4), for many graphs at once."""
 
 from dataclasses import dataclass, replace
 
@@ -21,17 +21,6 @@ class Graphs:
     @property
     def count(self) -> int:
         return len(self.checkins)
-
-    def beside(self, other: "Graphs") -> "Graphs":
-        """Both batches as one."""
-        nodes = len(self.graph)
-        return Graphs(
-            torch.cat([self.checkins, other.checkins]),
-            torch.cat([self.graph, other.graph + self.count]),
-            torch.cat([self.source, other.source + nodes]),
-            torch.cat([self.sink, other.sink + nodes]),
-            torch.cat([self.weight, other.weight]),
-        )
 
     def with_edges(self, source: Tensor, sink: Tensor, weight: Tensor, keep: Tensor) -> "Graphs":
         """The same nodes with the edges to `keep`. Of two edges between the same nodes, the first stays."""

@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import softmax
 
-from recbole_poi.data.ragged import segment_softmax, take
+from recbole_poi.data.ragged import take
+from recbole_poi.models.gsbpl.plan import WeekPlan
 from recbole_poi.nn.pairs import Pairs
 
 
@@ -15,15 +17,18 @@ class ShortTermAttention(nn.Module):
         self.value = nn.Parameter(torch.eye(size))
         self.interpolation = nn.Parameter(torch.zeros(2, relations, size))  # the embeddings of 0 and of 1
 
-    def forward(self, checkins: Tensor, pairs: Pairs, latest: Tensor, relation: Tensor) -> Tensor:
-        """The latest check-in's output, [targets, size].
+    def forward(self, checkins: Tensor, week: WeekPlan) -> Tensor:
+        """[targets, size], from the embedded check-ins e, of which eₙ is a target's latest.
 
-        Shapes:
-            checkins: [check-ins, size], which `pairs.column` and `latest` [targets] index
-            relation: [pairs, relations], each scaled to about [0, 1]
+        bⱼ = Σ over the relations r of (1 - rⱼ)·low + rⱼ·high, summed over the size
+        α = softmaxⱼ((eₙ W_Q · eⱼ W_K + bⱼ) / √d)
+        out = Σⱼ αⱼ eⱼ W_V
         """
+        targets, size = len(week.latest), checkins.shape[1]
+        pairs = Pairs(week.target, week.checkin, targets)
         low, high = self.interpolation.sum(2)
-        bias = (relation * (high - low)).sum(1) + low.sum()
-        folded = take(checkins, latest) @ (self.query @ self.key.T)
-        logits = (pairs.dot(folded[None], checkins) + bias[:, None]) / checkins.shape[1] ** 0.5
-        return pairs.sum(segment_softmax(logits, pairs.row, pairs.rows), checkins)[0] @ self.value
+        bias = (week.relation * (high - low)).sum(1)  # the sum of `low` is the same for all j, and cancels
+        query = take(checkins, week.latest) @ (self.query @ self.key.T)  # so that no matrix meets each eⱼ
+        logits = (pairs.dot(query[None], checkins) + bias) / size**0.5
+        attention = softmax(logits, week.target, num_nodes=targets, dim=1)
+        return pairs.sum(attention, checkins).squeeze(0) @ self.value

@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from recbole_poi.data.histories import Histories
+from recbole_poi.data.matches import Matches, match
 from recbole_poi.data.ragged import take
 from recbole_poi.nn.clock import fade, gap_bucket, hour, weekday
 
 CELLS = 1 << 14  # squares of the map are numbered below this; two that share a number are far apart
 
 _FORGETTING = 0.02  # per check-in
+_SLOTS_PER_CONTEXT = 16
 
 Context = tuple[Tensor, Tensor, Tensor]  # each check-in's node and context, and each target's context
 
@@ -26,6 +28,7 @@ def define_contexts(histories: Histories, category: Tensor, cell: Tensor) -> lis
     since_dawn = (now - 5) % 24
 
     def in_row(value: Tensor, row: Tensor = histories.row) -> Tensor:
+        """A number for each value, which is below `CELLS`, that no other row has."""
         return row * CELLS + value
 
     def after(situation: Tensor) -> Context:
@@ -62,18 +65,34 @@ def define_contexts(histories: Histories, category: Tensor, cell: Tensor) -> lis
 
 def count_contexts(histories: Histories, contexts: list[Context], shortlist: Tensor) -> Tensor:
     """The matching visits, plain and decayed, for the pairs `shortlist` of `histories.visits`: [2, contexts, pairs]."""
-    node, context, target_context = (torch.stack(part) for part in zip(*contexts, strict=True))
-    matches = histories.match(node, context, target_context)
+    matches, node = _match_all(histories, contexts)
     decay = fade(_FORGETTING * matches.steps[:, None])
-    decayed = take(matches.running_sums(torch.ones_like(decay), decay)[:, 0], matches.position)
-    decayed = decayed * fade(_FORGETTING * (take(histories.latest, matches.target) - matches.checkin))
+    at_last_match = take(matches.running_sums(torch.ones_like(decay), decay)[:, 0], matches.position)
+    context, target = matches.target // len(histories), matches.target % len(histories)
+    since = take(histories.latest, target) + context * len(histories.place) - matches.checkin
+    values = torch.stack([take(matches.count, matches.position).float(), at_last_match * fade(_FORGETTING * since)])
 
     size = len(shortlist)  # a further column takes the matches of places off the shortlist
-    column = torch.full_like(histories.visits.target, size).scatter_(
-        0, shortlist, torch.arange(size, device=node.device)
-    )
-    pair = histories.visit_of(matches.target, node.take(matches.definition * node.shape[1] + matches.checkin))
-    slot = matches.definition * (size + 1) + take(column, pair)
-    values = torch.stack([take(matches.count, matches.position).float(), decayed])
+    columns = torch.arange(size, device=shortlist.device)
+    column_of_pair = torch.full_like(histories.visits.target, size).scatter_(0, shortlist, columns)
+    column = take(column_of_pair, histories.visit_of(target, take(node, matches.checkin)))
+    slot = context * (size + 1) + column
     counts = values.new_zeros(2, len(contexts) * (size + 1)).scatter_(1, slot.expand(2, -1), values)
     return counts.view(2, len(contexts), -1)[..., :-1]
+
+
+def _match_all(histories: Histories, contexts: list[Context]) -> tuple[Matches, Tensor]:
+    """One `match` for all kinds of context, as if each had its own copy of the histories. Also each check-in's node."""
+    node, context, target_context = (torch.stack(part) for part in zip(*contexts, strict=True))
+    copy = torch.arange(len(contexts), device=node.device)[:, None]
+    end = histories.end + copy * len(histories.place)
+
+    def apart(numbers: Tensor) -> Tensor:
+        return torch.where(numbers >= 0, numbers * len(contexts) + copy, -1).flatten()
+
+    context, target_context = apart(context), apart(target_context)
+    # Most contexts are no target's. A hash table drops nearly all of those before they are sorted.
+    slots = (1 << (_SLOTS_PER_CONTEXT * len(target_context)).bit_length()) - 1
+    asked = torch.zeros(slots, dtype=torch.bool, device=node.device).index_fill_(0, target_context % slots, True)
+    context = torch.where(take(asked, context % slots), context, -1)
+    return match(node.flatten(), context, end.flatten(), target_context), node.flatten()

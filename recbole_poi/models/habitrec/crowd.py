@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_poi.data.pooled import Counts
-from recbole_poi.data.ragged import rank_within, segment_bounds, segment_sum, spread, take
+from recbole_poi.data.ragged import best_per_owner, look_up, rank_within, segment_bounds, segment_sum, spread, take
 from recbole_poi.data.train_view import TrainView
 
 _VISITORS_PER_PLACE = 16
@@ -12,8 +12,6 @@ _PLACES_PER_USER = 96
 _SIMILAR_USERS = 32
 _COMPANION_STEPS = 3
 _COMPANIONS_PER_PLACE = 128
-
-Sparse = tuple[Tensor, Tensor, Tensor]  # target, place, value
 
 
 class Lists(nn.Module):
@@ -38,6 +36,7 @@ class Lists(nn.Module):
 class Crowd(nn.Module):
     size: Tensor  # each user's distinct train places
     popularity: Tensor  # [2, places + 1]: ln(1 + count) of each place's visitors and check-ins, the asker's included
+    favourites: Tensor  # [users + 1, k]: each user's most visited places, padded with 0
 
     def __init__(self, dataset: TrainView) -> None:
         super().__init__()
@@ -51,39 +50,43 @@ class Crowd(nn.Module):
         # Ties are broken by a hash, so that no user or place is favoured for its number.
         priority = count + (user * 7919 + place * 104729) % 1009 / 1009
         self.visitors_of = Lists(place, user, priority, self.places, _VISITORS_PER_PLACE)
-        self.places_of = Lists(user, place, priority, self.users, _PLACES_PER_USER)
+        favourites = best_per_owner(user, priority, self.users, _PLACES_PER_USER, place.int())[0]
+        self.register_buffer("favourites", favourites, persistent=False)
         self.own_places = Lists(user, place, priority, self.users, self.places)
 
-        log, train = dataset.task.log, dataset.task.train
         owners, keys = [], []
         for steps in range(1, _COMPANION_STEPS + 1):
-            near = train[steps:] & train[:-steps] & (log.user[steps:] == log.user[:-steps])
-            one, other = log.place[:-steps][near], log.place[steps:][near]
-            owners += [log.user[steps:][near]] * 2
-            keys += [one * self.places + other, other * self.places + one]
+            one, other = dataset.transitions(steps)
+            owners += [one.user, one.user]
+            keys += [one.place * self.places + other.place, other.place * self.places + one.place]
         # Each user counts once, or one commuter would speak for the crowd.
         self.companions = Counts(*Counts(torch.cat(owners), torch.cat(keys)).entries()[:2])
         keys_at = torch.arange(1, len(self.companions.keys))
         origin = self.companions.keys[1:] // self.places
         self.companions_of = Lists(origin, keys_at, self.companions.total[1:], self.places, _COMPANIONS_PER_PLACE)
 
-    def companions_from(self, user: Tensor, place: Tensor) -> Sparse:
-        """How many others have been to each place within a few check-ins of `place`."""
+    def popularity_without(self, user: Tensor, place: Tensor) -> Tensor:
+        """[2, n]: as `popularity`, among the others."""
+        position, found = look_up(self.visits.keys, place)  # `visitors` has the same keys
+        others = [counts.by_others_at(user, position * found) for counts in (self.visitors, self.visits)]
+        return torch.stack(others).log1p()
+
+    def companions_from(self, user: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Which asker, a place, and how many others have been there within a few check-ins of the asker's `place`."""
         which, position = self.companions_of(place)
         others = self.companions.by_others_at(take(user, which), position)
         return which, take(self.companions.keys, position) % self.places, others
 
-    def through_similar_users(self, user: Tensor, target: Tensor, place: Tensor, weight: Tensor) -> Sparse:
-        """The places of the users who share most of each target's own, given as weighted pairs of target and place."""
-        asker = take(user, target)
-        rarity = weight * (self.visitors.by_others(asker, place) + 1).rsqrt()
+    def similar_users(self, user: Tensor, asker: Tensor, place: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        """The users who share most of each asker's weighted places, and their shares of similarity: [askers, k] each.
+
+        similarity = (Σ over the shared places of weight / √(1 + other visitors))² / the other user's places
+        """
+        rarity = weight * (self.visitors.by_others(take(user, asker), place) + 1).rsqrt()
         pair, other = self.visitors_of(place)
-        keys, position = (take(target, pair) * self.users + other).unique(return_inverse=True)
-        target, other = keys // self.users, keys % self.users
-        similarity = segment_sum(take(rarity, pair), position, len(keys)) * take(self.size, other).rsqrt()
-        similarity = similarity * (other != take(user, target))
-        nearest = (rank_within(-similarity, target, len(user)) < _SIMILAR_USERS).nonzero()[:, 0]
-        target, similarity = take(target, nearest), take(similarity, nearest).square()
-        similarity = similarity / take(segment_sum(similarity, target, len(user)) + 1e-9, target)
-        which, place = self.places_of(take(other, nearest))
-        return take(target, which), place, take(similarity, which)
+        keys, position = (take(asker, pair) * self.users + other).unique(return_inverse=True)
+        asker, other = keys // self.users, keys % self.users
+        root = segment_sum(take(rarity, pair), position, len(keys)) * take(self.size, other).rsqrt()
+        root = root * (other != take(user, asker))
+        nearest, similarity = best_per_owner(asker, root, len(user), _SIMILAR_USERS, other, root.square())
+        return nearest, similarity / (similarity.sum(1, keepdim=True) + 1e-9)

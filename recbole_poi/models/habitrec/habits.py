@@ -8,13 +8,14 @@ import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.ragged import per_element, segment_sum, starts, take
-from recbole_poi.models.habitrec.contexts import context_count, count_contexts, define_contexts
-from recbole_poi.nn.clock import DAY, HOUR, SLOTS, day, fade, hour_kernels, log_hours, slot
+from recbole_poi.data.ragged import segment_sum, take
+from recbole_poi.models.habitrec.contexts import CELLS, context_count, count_contexts, define_contexts
+from recbole_poi.models.habitrec.hours import Hours
+from recbole_poi.models.habitrec.known import Known, split_known
+from recbole_poi.nn.clock import DAY, HOUR, day, fade, log_hours
 
 STEP_DECAYS = (0.99, 0.95, 0.8, 0.5)
 TIME_CONSTANTS = (6 * HOUR, DAY, 7 * DAY, 30 * DAY)
@@ -22,139 +23,111 @@ TIME_CONSTANTS = (6 * HOUR, DAY, 7 * DAY, 30 * DAY)
 SHORTLIST_FROM = 0.25
 TENDENCIES = 7
 
+_CELL_KM = 0.5
 _TENDENCY_WINDOW = 50
 _TIMETABLES = ((DAY, HOUR / 4), (DAY, 2 * HOUR), (7 * DAY, 3 * HOUR))  # period and tolerance
 
 
 @dataclass(frozen=True)
-class Known:
-    """Pairs of a target and a place that it has visited. Most are on the shortlist, which is ordered by target."""
-
-    # [pairs]
-    target: Tensor
-    place: Tensor
-    summary: Tensor  # [pairs, 2]: the logs of its visits, and of the check-ins since the last
-    dropped: Tensor  # the pairs that are not on the shortlist
-    # [shortlist]
-    shortlist: Tensor  # which pairs
-    features: Tensor  # [features, shortlist]
+class Habit:
+    shortlist: Known
+    dropped: Known  # the known places that are not on it
+    features: list[Tensor]  # each [some, shortlist]
     presence: Tensor  # [shortlist, 2]: how much the user is there, in the long and in the short term
-    # [targets]
     tendencies: Tensor  # [targets, TENDENCIES]: how often the user explores, stays, doubles back or hurries on
 
 
 class Habits(nn.Module):
-    rates: Tensor
-    own_hour: Tensor
-    hour_before: Tensor
-    target_hour: Tensor
+    category: Tensor
+    cell: Tensor  # each place's square of the map
+    step_rates: Tensor
+    time_rates: Tensor
 
-    def __init__(self, timed: bool) -> None:
+    def __init__(self, position: Tensor, category: Tensor, timed: bool) -> None:
         super().__init__()
-        self.timed = timed
+        self.hours = Hours(timed)
         tables = {
-            "rates": torch.tensor([[-math.log(d) for d in STEP_DECAYS], [1 / seconds for seconds in TIME_CONSTANTS]]),
-            "own_hour": hour_kernels((0, 1, 0.5), (2, 1.5, 0.5), (7, 2.5, 0.5), (14, 3.5, 0.5)),
-            "hour_before": hour_kernels((0, 1, 1), (0, 2.5, 0.2)),
-            "target_hour": hour_kernels((0, 0.5, 1), (0, 1, 0.1), (0, 2.5, 0.5), (0, 99, 0)),
+            "category": category,
+            "cell": (position / _CELL_KM).floor().long().unique(dim=0, return_inverse=True)[1] % CELLS,
+            "step_rates": torch.tensor([[-math.log(decay)] for decay in STEP_DECAYS]),
+            "time_rates": torch.tensor([[1 / seconds] for seconds in TIME_CONSTANTS]),
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
-        sums = 1 + self.rates.numel() + 6 + 4 * timed + context_count(timed)
+        sums = 1 + len(STEP_DECAYS) + len(TIME_CONSTANTS) + self.hours.width + context_count(timed)
         self.width = 2 * sums + context_count(timed) + 5 + 4 * timed
 
-    def forward(self, histories: Histories, category: Tensor, cell: Tensor) -> Known:
-        visits, count = histories.visits, len(histories)
-        time = take(histories.time, visits.order)
-        pause = time.diff(prepend=time[:1]).float().clamp(min=0)
-        decay = self._decay(visits.steps.float(), pause)
-        sums = visits.running_sums(torch.ones_like(decay).T, decay.T).T
+    def forward(self, histories: Histories) -> Habit:
+        """With s = Σ over a place's earlier visits of a kernel, its features are ln(1 + s) and √(s / (0.1 + Σ s)).
 
-        steps = (take(histories.latest, visits.target) - visits.checkin).float()
-        total = take(visits.count, visits.position).float()
-        summary = torch.stack([total.log(), steps.log1p()], 1)
-        listed = take(sums[0], visits.position) * fade(steps * self.rates[0, 0]) >= SHORTLIST_FROM
-        shortlist = listed.nonzero()[:, 0]
-        target, order = take(visits.target, shortlist).sort(stable=True)
-        shortlist = take(shortlist, order)
-        position, checkin, steps, total = (take(x, shortlist) for x in (visits.position, visits.checkin, steps, total))
+        That last sum is over the target's shortlist. The kernels are 1, decays, hours and matching contexts.
+        """
+        at_each_visit = self._decayed_at_each_visit(histories)
+        shortlist, dropped = self._shortlist(histories, at_each_visit[0])
 
         # "Now" is the target's time if that is given, else the latest check-in's.
         now = take(histories.time, histories.latest) if histories.target_time is None else histories.target_time
-        local = take(histories.local_time, histories.latest)
-        local_now = local if histories.target_local_time is None else histories.target_local_time
-        age = (take(now, target) - take(histories.time, checkin)).float()
-        decayed = sums.index_select(1, position) * self._decay(steps, age)
-        matched, lately = count_contexts(histories, define_contexts(histories, category, cell), shortlist)
-        weights = torch.cat(
-            [total[None], decayed, *self._by_hour(histories, position, target, local, local_now), matched]
-        )
-        by_target = target.expand_as(weights)
-        share = weights / weights.new_full((len(weights), count), 0.1).scatter_add_(1, by_target, weights).gather(
-            1, by_target
-        )
+        age = (take(now, shortlist.target) - take(histories.time, shortlist.checkin)).float()
+        decayed = at_each_visit.index_select(1, shortlist.position) * self._decays(shortlist.steps, age)
+        contexts = define_contexts(histories, self.category, self.cell)
+        matched, matched_lately = count_contexts(histories, contexts, shortlist.pair)
+        sums = torch.cat([shortlist.visits[None], decayed, self.hours(histories, shortlist), matched])
 
-        first = position + 1 - total.long()
-        days_ago = take(day(local_now), target) - take(day(histories.local_time), checkin)
-        facts = [steps.log1p() / 3, log_hours(age), steps == 0, steps == 1, days_ago == 0]
-        if self.timed:  # the same time of the day or week as the last visit
-            facts += [
-                days_ago == 1,
-                *(fade(torch.minimum(age % each, -age % each) / slack) for each, slack in _TIMETABLES),
-            ]
-        features = torch.cat(
-            [weights.log1p(), share.sqrt(), (2 * lately).log1p(), torch.stack([x.float() for x in facts])]
-        )
+        by_target = shortlist.target.expand_as(sums)
+        totals = sums.new_zeros(len(sums), len(histories)).scatter_add_(1, by_target, sums)
+        shares = (sums / (totals + 0.1).gather(1, by_target)).sqrt_()
+        features = [sums.log1p_(), shares, (2 * matched_lately).log1p_(), _last_visit(histories, shortlist, age)]
 
-        discovered = fade((take(histories.latest, target) - take(visits.order, first))[:, None] * self.rates[0, :3])
-        exploring = segment_sum(discovered, target, count) / segment_sum(decayed[:3].T, target, count)
-        tendencies = torch.cat([exploring, self._pace(histories)], 1)
-        presence = torch.stack([decayed[0].sqrt(), decayed[2] + decayed[len(STEP_DECAYS) + 1]], 1)
-        place, dropped = take(histories.place, visits.checkin), (~listed).nonzero()[:, 0]
-        return Known(visits.target, place, summary, dropped, shortlist, features, presence, tendencies)
+        slowly, quickly, within_a_day = decayed[0], decayed[2], decayed[len(STEP_DECAYS) + 1]
+        presence = torch.stack([slowly.sqrt(), quickly + within_a_day], 1)
+        tendencies = torch.cat([self._exploring(histories, shortlist, totals[1:4]), _pace(histories)]).T
+        return Habit(shortlist, dropped, features, presence, tendencies)
 
-    def _decay(self, steps: Tensor, seconds: Tensor) -> Tensor:
-        """[rates, n]"""
-        return fade((torch.stack([steps, seconds])[:, None] * self.rates[..., None]).flatten(0, 1))
+    def _decays(self, steps: Tensor, seconds: Tensor) -> Tensor:
+        """What is left of a visit after so many check-ins, and after so long: [decays, n]."""
+        return fade(torch.cat([steps * self.step_rates, seconds * self.time_rates]))
 
-    def _by_hour(
-        self, histories: Histories, position: Tensor, target: Tensor, local: Tensor, local_now: Tensor
-    ) -> list[Tensor]:
-        """Kernels on the hour of each visit, and on that of the check-in before it: [kernels, shortlist] each."""
-        live, row = position.unique(return_inverse=True)
-        slots = slot(histories.local_time)
-        own, before = (_histogram(histories, each, live) for each in (slots, histories.earlier(slots)))
-        wanted = [(own, self.own_hour, local), (before, self.hour_before, local)]
-        wanted += [(own, self.target_hour, local_now)] if self.timed else []
-        return [
-            per_element(
-                (seen @ kernels.flatten(1)).view(-1, kernels.shape[2]), row * SLOTS + take(slot(when), target)
-            ).T
-            for seen, kernels, when in wanted
+    def _decayed_at_each_visit(self, histories: Histories) -> Tensor:
+        """sᵢ = 1 + decayᵢ·sᵢ₋₁ over the visits to each place: [decays, check-ins], along `visits.order`."""
+        visits = histories.visits
+        time = take(histories.time, visits.order)
+        pause = time.diff(prepend=time[:1]).float().clamp(min=0)
+        decays = self._decays(visits.steps.float(), pause).T
+        return visits.running_sums(torch.ones_like(decays), decays).T
+
+    def _shortlist(self, histories: Histories, slowly_decayed: Tensor) -> tuple[Known, Known]:
+        visits = histories.visits
+        steps = take(histories.latest, visits.target) - visits.checkin
+        left = take(slowly_decayed, visits.position) * fade(steps * self.step_rates[0])
+        return split_known(histories, left >= SHORTLIST_FROM)
+
+    def _exploring(self, histories: Histories, shortlist: Known, decayed_checkins: Tensor) -> Tensor:
+        """First visits as a share of all check-ins, both under the three slowest decays: [3, targets]."""
+        first_visit = take(histories.visits.order, shortlist.position + 1 - shortlist.visits.long())
+        since = take(histories.latest, shortlist.target) - first_visit
+        discoveries = [
+            segment_sum(each, shortlist.target, len(histories)) for each in fade(since * self.step_rates[:3])
         ]
-
-    @staticmethod
-    def _pace(histories: Histories) -> Tensor:
-        """The shares of recent check-ins at the place of 1, 2 and 3 before, and within an hour of the one before."""
-        earlier = torch.stack([histories.earlier(histories.node, steps) for steps in (1, 2, 3)])
-        hurried = (histories.time - histories.time.roll(1) < HOUR) & (earlier[0] >= 0)
-        running = torch.cat([earlier == histories.node, hurried[None]]).cumsum(1)
-        begin = torch.maximum(histories.begin, histories.end - _TENDENCY_WINDOW)
-        return ((running[:, histories.latest] - running[:, begin]) / (histories.end - begin + 2)).sqrt().T
+        return torch.stack(discoveries) / decayed_checkins
 
 
-def _histogram(histories: Histories, slots: Tensor, live: Tensor) -> Tensor:
-    """[live, SLOTS]: the slots of a place's visits, up to each of the sorted positions `live` in `visits.order`.
+def _last_visit(histories: Histories, shortlist: Known, age: Tensor) -> Tensor:
+    """How long ago it was, in check-ins, time and days: [5, shortlist], or 9 with the target's time."""
+    days, asked = day(histories.local_time), histories.target_local_time
+    today = take(days, histories.latest) if asked is None else day(asked)
+    days_ago, steps = take(today, shortlist.target) - take(days, shortlist.checkin), shortlist.steps
+    facts = [steps.log1p() / 3, log_hours(age), steps == 0, steps == 1, days_ago == 0]
+    if asked is not None:
+        facts.append(days_ago == 1)
+        for period, tolerance in _TIMETABLES:  # the same time of the day or week
+            facts.append(fade(torch.minimum(age % period, -age % period) / tolerance))
+    return torch.stack([fact.float() for fact in facts])
 
-    A slot of -1 is not counted.
-    """
-    visits, width = histories.visits, len(live) + 2
-    node = take(histories.node, visits.order)
-    live_node = take(node, live)
-    upto = torch.searchsorted(live, histories.index)  # each visit goes to the first live position at or after it
-    slots = take(slots, visits.order)
-    counted = (take(F.pad(live_node, (0, 1), value=-1), upto) == node) & (slots >= 0)
-    running = segment_sum(counted.int(), slots.clamp(min=0) * width + upto + 1, SLOTS * width)
-    running = running.view(SLOTS, -1).cumsum(1, dtype=torch.int32)
-    first = (torch.arange(len(live), device=live.device) * starts(live_node)).cummax(0).values
-    return (running[:, 1:-1] - running.gather(1, first.expand(SLOTS, -1))).T.float()
+
+def _pace(histories: Histories) -> Tensor:
+    """The shares of recent check-ins at the place of 1, 2 and 3 before, and within an hour of the one before."""
+    earlier = torch.stack([histories.earlier(histories.node, steps) for steps in (1, 2, 3)])
+    hurried = (histories.time - histories.time.roll(1) < HOUR) & (earlier[0] >= 0)
+    running = torch.cat([earlier == histories.node, hurried[None]]).cumsum(1)
+    begin = torch.maximum(histories.begin, histories.end - _TENDENCY_WINDOW)
+    return ((running[:, histories.latest] - running[:, begin]) / (histories.end - begin + 2)).sqrt()

@@ -1,14 +1,21 @@
 """The revisit head with the gate, and the new-place head."""
 
-from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from recbole_poi.data.ragged import segment_log_softmax, segment_softmax, segment_sum, take
-from recbole_poi.models.habitrec.habits import Known
-from recbole_poi.models.habitrec.surroundings import SIGNALS
-from recbole_poi.nn.pairs import Pairs
+from recbole_poi.data.ragged import segment_log_softmax, segment_sum, take
+from recbole_poi.models.habitrec.plan import KnownPlan
+from recbole_poi.models.habitrec.surroundings import SIGNALS, Surroundings
+
+
+class Revisits(NamedTuple):
+    # [known places], the shortlist first
+    target: Tensor
+    place: Tensor
+    log_probability: Tensor  # log P_revisit
+    gate: Tensor  # [targets]: the logit of g
 
 
 class RevisitHead(nn.Module):
@@ -25,27 +32,34 @@ class RevisitHead(nn.Module):
         self.long_ago = nn.Linear(2, 1)
         self.gate = nn.Sequential(nn.Linear(size + half + 1, size), nn.ReLU(), nn.Linear(size, 1))
 
-    def forward(self, state: Tensor, known: Known, features: Tensor, category: Tensor) -> tuple[Tensor, Tensor]:
-        """log P_revisit of each pair of `known`, and the logit of each target's gate.
+    def forward(self, state: Tensor, known: KnownPlan) -> Revisits:
+        """P_revisit = softmax of the scores over each target's known places, and g = σ(MLP(state, rivals, entropy))."""
+        listed, rivals = self._score_shortlist(state, known)
+        target = torch.cat([known.target, known.dropped_target])
+        log_probability = segment_log_softmax(torch.cat([listed, self._score_dropped(known)]), target, len(state))
+        entropy = segment_sum(torch.special.entr(log_probability.detach().exp()), target, len(state))
+        gate = self.gate(torch.cat([state, rivals, entropy[:, None]], 1)).squeeze(1)
+        return Revisits(target, torch.cat([known.place, known.dropped_place]), log_probability, gate)
 
-        Shapes:
-            features: [shortlist, features]
-            category: [shortlist]
+    def _score_shortlist(self, state: Tensor, known: KnownPlan) -> tuple[Tensor, Tensor]:
+        """The score of each place, and each target's summary of them all.
+
+        hₚ = MLP(features of p, its category, state), and its first score is sₚ = w·hₚ
+        rivals = Σₚ softmax(s)ₚ hₚ
+        score = sₚ + hₚ · W [state ‖ rivals]
         """
-        count, target = len(state), take(known.target, known.shortlist)
-        pairs = Pairs(target, torch.arange(len(target), device=target.device), count)
-        hidden = self.from_features(features).add_(take(self.from_state(state), target))
-        hidden = self.mlp(hidden.add_(take(self.from_category, category)))
-        logit = self.logit(hidden)
-        rivals = pairs.sum(segment_softmax(logit, target, count), hidden)[0]
-        logit = logit + pairs.dot(self.against_rivals(torch.cat([state, rivals], 1))[None], hidden)
-        # A place that has dropped off the shortlist is scored from its visits and their age alone.
-        summary = take(known.summary, known.dropped)
-        long_ago = summary[:, 0] - summary[:, 1] + self.long_ago(summary / 4)[:, 0]
-        logits = logit.new_zeros(len(known.target)).scatter(0, known.shortlist, logit[:, 0])
-        log_probability = segment_log_softmax(logits.scatter(0, known.dropped, long_ago), known.target, count)
-        doubt = -segment_sum(log_probability.exp() * log_probability, known.target, count).detach()
-        return log_probability, self.gate(torch.cat([state, rivals, doubt[:, None]], 1))[:, 0]
+        hidden = self.from_features(known.features).add_(take(self.from_state(state), known.target))
+        hidden = self.mlp(hidden.add_(take(self.from_category, known.category)))
+        first = self.logit(hidden).squeeze(1)
+        attention = segment_log_softmax(first, known.target, len(state)).exp()
+        rivals = segment_sum(attention[:, None] * hidden, known.target, len(state))
+        against = take(self.against_rivals(torch.cat([state, rivals], 1)), known.target)
+        return first + (against * hidden).sum(1), rivals
+
+    def _score_dropped(self, known: KnownPlan) -> Tensor:
+        """ln(visits) - ln(1 + check-ins since the last), plus a learned line in those two."""
+        visits, since = known.summary.T
+        return visits - since + self.long_ago(known.summary / 4).squeeze(1)
 
 
 class NewPlaceHead(nn.Module):
@@ -62,11 +76,14 @@ class NewPlaceHead(nn.Module):
         nn.init.normal_(self.weights.weight, std=0.01)
         self.weights.bias = nn.Parameter(start.flatten())
 
-    def forward(self, state: Tensor, signals: Iterable[tuple[slice, Tensor]], embeddings: Tensor) -> Tensor:
-        """[targets, candidates], from the candidates' `embeddings` and their `signals` in chunks."""
-        weights, taste = self.weights(state).view(len(state), -1, len(SIGNALS) + 1), self.taste(state)
-        logits = []
-        for part, chunk in signals:
-            sums = torch.baddbmm(weights[..., -1:], weights[..., :-1], chunk).unbind(1)
-            logits.append(torch.addmm(torch.logaddexp(*sums), taste, embeddings[part].T))
-        return torch.cat(logits, 1)
+    def forward(self, state: Tensor, surroundings: Surroundings, embeddings: Tensor) -> Tensor:
+        """The logits of P_new, [askers, candidates], with the visited places ruled out.
+
+        logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding, where w, b and taste = W state
+        """
+        weight, bias = self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)
+        mixtures = []
+        for part in surroundings.chunks():
+            going_on, setting_out = torch.baddbmm(bias, weight, surroundings.signals(part)).unbind(1)
+            mixtures.append(torch.logaddexp(going_on, setting_out))
+        return torch.addmm(torch.cat(mixtures, 1) + surroundings.ruled_out(), self.taste(state), embeddings.T)

@@ -1,17 +1,16 @@
 """Signals about every place, for ranking those that a user has not visited. Nothing here is learned."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recbole_poi.data.ragged import segment_bounds, segment_sum, take
-from recbole_poi.models.habitrec.crowd import Crowd, Sparse
+from recbole_poi.batches.candidates import NEVER
+from recbole_poi.data.ragged import segment_bounds, take
+from recbole_poi.models.habitrec.crowd import Crowd
+from recbole_poi.models.habitrec.plan import NewPlan
 from recbole_poi.nn.geography import squared_chords
 
-# Each signal, in the order of `signals`, and the weight that it starts with.
+# Each signal, in the order of `Surroundings.signals`, and the weight that it starts with.
 SIGNALS = {
     "distance from here": -0.2,
     "density of the user's places within 0.3 km": 0.2,
@@ -27,59 +26,82 @@ _SCORES_PER_CHUNK = {"cpu": 1 << 18}
 _SCORES_PER_CHUNK_ELSEWHERE = 1 << 24
 
 
-@dataclass(frozen=True)
-class Askers:
-    # [targets]
-    user: Tensor
-    here: Tensor
-    # [pairs], ordered by target: the places on each one's shortlist
-    target: Tensor
-    place: Tensor
-    presence: Tensor  # [pairs, 2]
+class Surroundings:
+    """A plan's short lists, spread out over some candidates. All shapes follow from the plan's."""
 
+    def __init__(self, plan: NewPlan, candidates: Tensor, crowd: Crowd, position: Tensor, category: Tensor) -> None:
+        self.plan, self.position, self.category = plan, take(position, candidates), take(category, candidates)
+        self.origins = take(position, plan.origin)
+        self.askers, self.size = len(plan.target), len(candidates)
+        # Each place's column. A further one takes what concerns no candidate.
+        columns = torch.arange(self.size, device=candidates.device)
+        self.column = torch.full_like(category, self.size).scatter_(0, candidates, columns)
 
-def signals(
-    askers: Askers, candidates: Tensor, crowd: Crowd, position: Tensor, category: Tensor, categories: int
-) -> Iterator[tuple[slice, Tensor]]:
-    """For each chunk of the sorted `candidates`, its slice and its signals [targets, SIGNALS, chunk]."""
-    count, size, target, device = len(askers.user), len(candidates), askers.target, candidates.device
-    long_term, short_term = (askers.presence / take(segment_sum(askers.presence, target, count), target)).T.contiguous()
-    # A further column takes what concerns no candidate.
-    column = torch.full_like(category, size).scatter_(0, candidates, torch.arange(size, device=device))
+        self.first_haunt = segment_bounds(plan.haunt_asker, self.askers)[:-1]
+        self.long_term, self.short_term = plan.presence.T.contiguous()
+        self.popularity = self._popularity(F.pad(crowd.popularity.index_select(1, candidates), (0, 1)))
+        self.companions = self._table(plan.companion_asker, plan.companion, plan.companionship)
+        self.similar = self._visits_by_similar_users(crowd.favourites)
 
-    def dense(entries: Sparse) -> Tensor:
-        row, place, value = entries
-        return segment_sum(value, row * (size + 1) + take(column, place), count * (size + 1)).view(count, -1)
+    def chunks(self) -> list[slice]:
+        """Of the candidates, small enough for the cache."""
+        scores = _SCORES_PER_CHUNK.get(self.column.device.type, _SCORES_PER_CHUNK_ELSEWHERE)
+        step = max(1, scores // max(self.askers, 1))
+        return [slice(start, min(start + step, self.size)) for start in range(0, self.size, step)]
 
-    users, row = askers.user.unique(return_inverse=True)
-    which, own = crowd.own_places(users)
-    popularity = F.pad(crowd.popularity.index_select(1, candidates), (0, 1))[:, None].repeat(1, len(users), 1)
-    without_own = [counts.by_others(take(users, which), own) for counts in (crowd.visitors, crowd.visits)]
-    popularity[:, which, take(column, own)] = torch.stack(without_own).log1p()
-    which, place, others = crowd.companions_from(askers.user, askers.here)
-    companions = dense((which, place, others.log1p()))
-    similar = dense(crowd.through_similar_users(askers.user, target, askers.place, long_term))
-    liking = segment_sum(long_term, target * categories + take(category, askers.place), count * categories)
-    liking = (liking.view(count, -1) + 0.02).log()
-
-    places, index = torch.cat([askers.here, askers.place]).unique(return_inverse=True)
-    (here, known), first = index.split([count, len(target)]), segment_bounds(target, count)[:-1]
-    origins, step = (
-        take(position, places),
-        max(1, _SCORES_PER_CHUNK.get(device.type, _SCORES_PER_CHUNK_ELSEWHERE) // count),
-    )
-    for start in range(0, size, step):
-        part = slice(start, min(start + step, size))
-        squared = squared_chords(origins, take(position, candidates[part]))
-        near, wide = ((squared + km**2).square_().reciprocal_() for km in (0.3, 2))
-        densities = [
-            F.embedding_bag(known, kernel, first, mode="sum", per_sample_weights=weight).log_()
-            for kernel, weight in ((near, long_term), (wide, long_term), (near, short_term))
+    def signals(self, part: slice) -> Tensor:
+        """[askers, SIGNALS, candidates of `part`]"""
+        squared = squared_chords(self.origins, self.position[part])
+        near, wide = (squared + 0.3**2).pow_(-2), (squared + 2**2).pow_(-2)
+        logged = [
+            take(squared, self.plan.here) + 0.1**2,
+            self._density(near, self.long_term),
+            self._density(wide, self.long_term),
+            self._density(near, self.short_term),
         ]
-        chunk = [
-            take(squared, here).add_(0.1**2).log_(),
-            *densities,
-            *(take(table[:, part], row) for table in popularity),
-        ]
-        chunk += [companions[:, part], (30 * similar[:, part]).add_(1).log_()]
-        yield part, torch.stack([*chunk, liking.gather(1, take(category, candidates[part]).expand(count, -1))], 1)
+        signals = torch.stack(
+            [
+                *logged,
+                *self.popularity[..., part].index_select(1, self.plan.user),
+                self.companions[:, part],
+                self.similar[:, part],
+                self.plan.liking.gather(1, self.category[part].expand(self.askers, -1)),
+            ],
+            1,
+        )
+        signals[:, : len(logged)].clamp_(min=1e-37).log_()  # a padded asker may have no haunt
+        return signals
+
+    def ruled_out(self) -> Tensor:
+        """[askers, candidates]: what to add to the logits, so that no visited place is new."""
+        slots = self._slots(self.plan.visited_asker, self.plan.visited_place)
+        table = self.origins.new_zeros(self.askers, self.size + 1)
+        table.view(-1).index_fill_(0, slots, NEVER)
+        return table[:, :-1]
+
+    def _density(self, kernel: Tensor, presence: Tensor) -> Tensor:
+        """Σ over an asker's haunts of presence · 1 / (km² + reach²)²."""
+        return F.embedding_bag(self.plan.haunt, kernel, self.first_haunt, mode="sum", per_sample_weights=presence)
+
+    def _popularity(self, among_all: Tensor) -> Tensor:
+        """[2, users, candidates + 1]: without each user's own check-ins."""
+        table = among_all[:, None].repeat(1, len(self.plan.user_batch), 1)
+        slots = self._slots(self.plan.own_user, self.plan.own_place)
+        table.flatten(1).scatter_(1, slots.expand(2, -1), self.plan.own_popularity.T)
+        return table
+
+    def _visits_by_similar_users(self, favourites: Tensor) -> Tensor:
+        """ln(1 + 30·Σ of the similarities of the users whose favourites hold the place)."""
+        users, per_user = self.plan.similar_user.shape[1], favourites.shape[1]
+        column = take(self.column, take(favourites, self.plan.similar_user.flatten()).flatten())
+        similarity = (30 * self.plan.similarity).repeat_interleave(per_user, 1)
+        table = self.origins.new_ones(self.askers, self.size + 1)
+        return table.scatter_add_(1, column.view(self.askers, users * per_user), similarity).log_()
+
+    def _table(self, asker: Tensor, place: Tensor, value: Tensor) -> Tensor:
+        table = self.origins.new_zeros(self.askers, self.size + 1)
+        table.view(-1).scatter_(0, self._slots(asker, place), value)
+        return table
+
+    def _slots(self, row: Tensor, place: Tensor) -> Tensor:
+        return torch.add(take(self.column, place), row, alpha=self.size + 1)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from recbole_poi.data.pooled import Counts
-from recbole_poi.data.ragged import rank_within, segment_sum
+from recbole_poi.data.ragged import best_per_owner, segment_sum
 from recbole_poi.geo import chord_km
 
 
@@ -25,13 +25,7 @@ def temporal_graph(moves: Counts, places: int, k: int) -> Neighbours:
     keys, position = torch.cat([moves.keys[1:], destination * places + origin]).unique(return_inverse=True)
     origin, destination = keys // places, keys % places
     weight = segment_sum(moves.total[1:].repeat(2), position, len(keys)) * (origin != destination)
-    rank = rank_within(-weight, origin, places)
-    keep = (rank < k) & (weight > 0)
-    slot = origin[keep], rank[keep]
-    return Neighbours(
-        origin.new_zeros(places, k).index_put_(slot, destination[keep]),
-        weight.new_zeros(places, k).index_put_(slot, weight[keep]),
-    )
+    return Neighbours(*best_per_owner(origin, weight, places, k, destination * (weight > 0), weight))
 
 
 def spatial_graph(position: Tensor, k: int, radius_km: float) -> Neighbours:

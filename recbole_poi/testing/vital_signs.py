@@ -4,16 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import SkipTest
 
 import torch
 import torch.nn.functional as F
-from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from recbole_poi.batches.loaders import TrainLoader
+from recbole_poi.batches.batcher import Batch
+from recbole_poi.batches.train_loader import TrainLoader
+from recbole_poi.conversion.synthetic import synthetic_city
+from recbole_poi.data.prepare import Tasks
+from recbole_poi.models.build import BuiltModel
+from recbole_poi.models.resolve import resolve
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.model_run import ModelRun
+from recbole_poi.testing.probes import train_without_dropout
 
 SPREAD = "spread between users"  # the standard deviation of the users' mean outputs, over the outputs' size
 FIRING = "share of units that fire"
@@ -38,22 +48,36 @@ class Sign:
         return f"{self.part}: {self.measure} is {self.value:.2g}, and a live part has {LEAST[self.measure]} or more"
 
 
-def vital_signs(loader: TrainLoader) -> list[Sign]:
-    """A sign for each module with weights, each ReLU and each loss term of the loader's model."""
-    model, device = loader.batcher.model, loader.batcher.config["device"]
-    batches = [loader.batch(index, torch.arange(len(index))).to(device) for index in _targets_by_user(loader)]
-    for module in model.modules():  # as in training, but for the dropout that would make anything differ
-        module.training = not isinstance(module, nn.Dropout)
+@cache
+def dead_parts(model: str, **settings: Any) -> list[Sign]:
+    """Train a model, and look inside it. In a smaller town, a part that is dying does not get the steps to die."""
+    town = synthetic_city(users=40, places=100, checkins=1500)
+    with TemporaryDirectory() as scratch:
+        asked = {"model": model, "dataset": "contract", "data_path": scratch, "protocol": "per_user"}
+        resolved = resolve(asked | {"show_progress": False, "use_gpu": False} | settings)
+        run = ModelRun(resolved, Tasks({}, town).get(resolved))
+        if run.trainer.optimizer is None:
+            raise SkipTest("it does not train")
+        run.execute(RunFolder(Path(scratch, "run")), restart=True, test=False)
+    return [sign for sign in vital_signs(run.trainer.built) if not sign.alive]
+
+
+def vital_signs(built: BuiltModel) -> list[Sign]:
+    """A sign for each module with weights, each ReLU and each loss term."""
+    model, device, batcher, loader = built.model, built.config["device"], built.batcher, TrainLoader(built.batcher)
+    by_user = [loader.queries[index.to(batcher.device)] for index in _targets_by_user(loader)]
+    batches = [batcher.for_training(queries, queries.end).to(device) for queries in by_user]
+    train_without_dropout(model)  # which would make anything differ
     gradients = list(_gradients(model, next(iter(loader)).to(device)))
     training = _watch(model, model.calculate_loss, batches)
-    scoring = _watch(model.eval(), model.full_sort_predict, batches)
-    # Rows of padding can make a dead part look alive in training, so that counts only for what scoring does not run.
+    scoring = _watch(model.eval(), built.scores, [batcher.for_scoring(queries) for queries in by_user])
+    # A part may differ between users in training through its random views alone.
     scored = {sign.part for sign in scoring}
     return [*scoring, *(sign for sign in training if sign.part not in scored), *gradients]
 
 
 @torch.no_grad()
-def _watch(model: nn.Module, call: Callable[[Interaction], Any], batches: list[Interaction]) -> list[Sign]:
+def _watch(model: nn.Module, call: Callable[[Batch], Any], batches: list[Batch]) -> list[Sign]:
     """The signs of all that `call` runs. Each batch is another user's."""
     watcher = _Watcher()
     with ExitStack() as hooks, watcher:
@@ -73,7 +97,7 @@ def _targets_by_user(loader: TrainLoader) -> list[Tensor]:
     return [index[-_TARGETS_PER_USER:] for index in users[:: -(-len(users) // _USERS)]]
 
 
-def _gradients(model: Any, batch: Interaction) -> Iterator[Sign]:
+def _gradients(model: Any, batch: Batch) -> Iterator[Sign]:
     losses = model.calculate_loss(batch)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     norms = []

@@ -1,0 +1,2 @@
+embedding_size: 32
+learning_rate: 0.01

@@ -1,0 +1,112 @@
+"""The commands and their flags."""
+
+SWITCH = ""  # in place of a value's name
+
+_READING = {
+    "format": ("F", "tsmc2014, kaggle, snap, foursquare_global, getnext, massive_steps, weeplaces, libcity, sthgcn, "
+               "flickr, yelp, recbole or table; recognised from the file if not given"),
+    "columns": ("user=A,...", "the columns of: user, place, time, date, offset, latitude, longitude, category, name, "
+                "point, split, trajectory; numbers from 1 if the file has no header"),
+    "place_columns": ("place=A,...", "the same for a file of places"),
+    "separator": ("S", "the character between columns, such as '\\x01' (default: recognised from the file)"),
+    "one_user": (SWITCH, "all rows are one person's, so there is no column of users"),
+    "shift_hours": ("H", "add this to every time; 0 keeps a clock that looks wrong"),
+    "keep_duplicates": (SWITCH, "keep rows that repeat another's user, place and time"),
+    "timezone": ("ZONE", "the zone that times without one are written in (default: the clock at each place)"),
+    "time_format": ("FORMAT", "a strptime format, such as '%d/%m/%Y %H:%M'"),
+    "date_order": ("ORDER", "day_first or month_first, where dates fit both"),
+    "encoding": ("E", "the files' encoding (default: UTF-8; Latin-1 for tsmc2014)"),
+}  # fmt: skip
+_SELECTING = {
+    "bbox": ("S,W,N,E", "keep the places in this box of latitudes and longitudes"),
+    "center": ("LAT,LON", "keep the places within --radius_km of this point"),
+    "radius_km": ("R", "see --center"),
+    "since": ("DATE", "keep check-ins from this local day on, as in 2012-04-30"),
+    "until": ("DATE", "keep check-ins up to and including this local day"),
+    "merge_repeats": ("MINUTES", "drop a check-in that follows one at the same place within this time"),
+    "max_bad_share": ("SHARE", "stop if more of the rows are bad (default: 0.2)"),
+}
+_DATA = {
+    "dataset": ("D", "demo (the default), nyc, tky, gowalla, brightkite, or one that you converted"),
+    "source": ("FILE", "convert this file or folder first, with any option of `convert`; may be repeated"),
+    "config_files": ("FILES", "YAML files of settings, separated by spaces or commas"),
+    "overwrite": (SWITCH, "replace finished runs, and a data set made from another source"),
+}
+_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, Popular, UserFrequency, UserMarkov, a RecBole "
+                    "sequential model, or FILE.py:Class")}  # fmt: skip
+_OWN_MODEL = {"model": ("FILE.py:Class", "the class of a model of your own")}
+_OUTPUT = {"output": ("DIR", "where to write (default: a new folder under runs/)")}
+_THREADS = {"threads": ("N", "CPU threads (default: by the work)")}
+_MANY = {
+    "jobs": ("N", "runs at once on this machine (default: as many as its cores and memory allow)"),
+    "threads": ("N", "CPU threads of each run (default: 1)"),
+    "ray_address": ("ADDRESS", "spread the runs over this Ray cluster"),
+}
+
+# command -> summary, positional argument, flags
+COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
+    "run": (
+        "train one model and test it",
+        None,
+        _MODEL | _DATA | _OUTPUT | _THREADS | {
+            "resume": (SWITCH, "go on with the run in --output from its last whole epoch"),
+            "refit": (SWITCH, "afterwards train on all check-ins, for `recommend`"),
+        },
+    ),
+    "convert": (
+        "turn check-in files into a data set",
+        "sources",
+        {
+            "dataset": ("D", "the name to give it"),
+            "data_path": ("DIR", "the folder of data sets (default: dataset_atomic)"),
+            "overwrite": (SWITCH, "replace a data set of this name"),
+        } | _READING | _SELECTING,
+    ),
+    "stats": ("describe a data set and its targets", None, _DATA),
+    "compare": (
+        "run several models, seeds and data sets, and report",
+        None,
+        {
+            "models": ("A,B,C", "the models"),
+            "variants": ("FILE.yaml", "labelled rows of model and settings, in place of --models"),
+            "seeds": ("1,2,3", "the seeds"),
+            "sweep": ("KEY=a,b,c", "run each value of one setting"),
+        } | _DATA | {"dataset": ("D[,E]", "the data sets")} | _OUTPUT | _MANY,
+    ),
+    "tune": (
+        "search settings on valid, and test the winner once",
+        None,
+        _MODEL | {
+            "params_file": ("F", "a search space in RecBole's syntax (default: the model's shipped one)"),
+            "algo": ("A", "exhaustive (the default), random or bayes"),
+            "max_evals": ("N", "the number of trials (default: the whole grid, or 20)"),
+        } | _DATA | _OUTPUT | _MANY,
+    ),
+    "evaluate": ("measure a run's figures again from its folder", "run_dir", _OWN_MODEL | _THREADS),
+    "recommend": (
+        "rank where people go next",
+        "run_dir",
+        {
+            "user": ("ID", "a user of the run's data; may be repeated"),
+            "all_users": (SWITCH, "every user of the run's data"),
+            "history": ("FILE", "the users in a file of check-ins; may be repeated"),
+            "history_mode": ("MODE", "for a user whom the run knows: add the history to the stored one, or replace it"),
+            "top": ("N", "places per user (default: 10)"),
+            "at": ("TIME", "the time of the visit, for a model trained with target_time; local unless it has a zone"),
+            "new_only": (SWITCH, "only places that the user has not visited"),
+            "within_km": ("R", "only places this near the user's latest check-in"),
+            "category": ("C", "only places of this category; may be repeated"),
+            "exclude": ("FILE", "place ids never to offer, one a line; may be repeated"),
+            "private_category": ("C", "a further category that is offered only to those who have been there; may be "
+                                 "repeated"),
+            "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private "
+                             "home (default: 3; 0 turns both rules off)"),
+            "json": (SWITCH, "print JSON"),
+            "output": ("FILE", "write a .csv or .parquet file"),
+            "map": ("FILE.html", "draw the history and the ranked places"),
+        } | _OWN_MODEL | _READING,
+    ),
+}  # fmt: skip
+TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate")
+REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files")
+JOINED = ("models", "seeds", "columns", "place_columns")  # repeats are further parts of a list with commas
