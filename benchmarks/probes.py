@@ -34,7 +34,7 @@ def _trainer(**asked: Any) -> tuple[Any, Any]:
 
     settings = resolve({"show_progress": False} | asked)
     trainer = ModelRun(settings, Tasks({}).get(settings)).trainer
-    return trainer, TrainLoader(trainer.batcher)
+    return trainer, TrainLoader(trainer.built.batcher)
 
 
 def generate(dataset: str, data_path: str, shapes: list[tuple[int, int, int]]) -> Figures:
@@ -49,13 +49,15 @@ def generate(dataset: str, data_path: str, shapes: list[tuple[int, int, int]]) -
 def node2vec(**asked: Any) -> Figures:
     trainer, _ = _trainer(model="S2GRec", **asked)
     trainer.config["data_path"] = "nowhere/nothing"  # so no cache
-    return {"seconds": seconds(lambda: trainer.model.prepare(trainer.dataset))}
+    return {"seconds": seconds(lambda: trainer.model.prepare(trainer.built.view))}
 
 
 def operators(**asked: Any) -> Figures:
-    """The operator calls of one training step, and those at which a GPU makes the host wait."""
+    """The operator calls of one step on a padded plan, and those at which a GPU makes the host wait."""
     import torch
     from torch.utils._python_dispatch import TorchDispatchMode
+
+    from recbole_poi.batches.cutting import Capacities
 
     calls: Counter[str] = Counter()
 
@@ -68,6 +70,7 @@ def operators(**asked: Any) -> Figures:
             return function(*args, **kwargs)
 
     trainer, loader = _trainer(**asked)
+    loader.padding = Capacities()
     batch = next(iter(loader))
     trainer.step(batch)
     with Counting():
@@ -80,8 +83,8 @@ def recommending(run_dir: str, **asked: Any) -> Figures:
     import torch
 
     trainer, _ = _trainer(model="SASRec", **asked)
-    test = trainer.loader("test")
-    row = test.built.batcher.interaction(test.queries[torch.tensor([0])]).to(trainer.device)
+    test = trainer.built.loader("test")
+    row = test.batcher.for_scoring(test.queries[torch.tensor([0])]).to(trainer.device)
     with torch.no_grad():
         sasrec = seconds(lambda: trainer.model.eval().full_sort_predict(row).cpu(), 300)
     recommender = recbole_poi.load(run_dir)
@@ -106,7 +109,7 @@ def overhead(command: str, **asked: Any) -> Figures:
         return call
 
     POITrainer._pass, POITrainer._measure = timed(POITrainer._pass), timed(POITrainer._measure)
-    return {"all": seconds(lambda: function(**asked, show_progress=False)), "runs": sum(spent)}
+    return {"all": seconds(lambda: function(**asked, jobs=1, show_progress=False)), "runs": sum(spent)}
 
 
 def snap_file(path: str, rows: int) -> Figures:

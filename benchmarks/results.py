@@ -87,8 +87,7 @@ def valid_gains(row: Row) -> pd.Series:
 
 
 def trainer_of(folder: RunFolder) -> POITrainer:
-    saved = load_run(folder, None, {"use_gpu": False})
-    return POITrainer(saved.config, saved.model, saved.dataset)
+    return POITrainer(load_run(folder, None, {"use_gpu": False}).built)
 
 
 def change_table(changes: dict[str, list[Row]]) -> str:
@@ -166,7 +165,7 @@ class Studies:
         folder = self._compare("nyc", models="HabitRec").entries[0].folder
         trainer, found = trainer_of(folder), []
         with torch.no_grad():
-            for batch, answers in trainer.loader("valid"):
+            for batch, answers in trainer.built.loader("valid"):
                 probability, place = trainer.model.full_sort_predict(batch).topk(10)
                 found.append(torch.stack([probability, place == answers.place[:, None]], 2).flatten(0, 1))
         stated, right = map(pd.Series, torch.cat(found).numpy().T)

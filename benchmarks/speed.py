@@ -30,7 +30,8 @@ CITIES = {
     "one user with 20,000 check-ins added": [NYC_SIZE, (1, 5135, 20_000)],
     "10× users, places and check-ins": TEN_TIMES,
 }
-MEMORY_RUNS = 5
+THREE_MILLION = [(21_660, 102_700, 2_958_760)]
+MEMORY_RUNS = 3
 
 Row = list[str]
 
@@ -93,16 +94,6 @@ class Bench:
         """An epoch, and the whole command from atomic files to the table"""
         yield ["model", "epoch", "faster than GRU4Rec", "epochs", "whole command", "in GRU4Rec epochs", "peak GB"]
         yield ["RecBole's GRU4Rec", f"{self.unit:.1f} s", "", "", "", "", ""]
-        if self.command("Popular")["device"] == "cuda":
-            yield [
-                "RecBole's SASRec",
-                f"{(epoch := self.stock_epoch('SASRec')):.2f} s",
-                f"{self.unit / epoch:.1f}×",
-                "",
-                "",
-                "",
-                "",
-            ]
         for model in MODELS:
             run = self.command(model)
             epochs, epoch, whole = run["seconds"]["epochs"], run["epoch"], run["command"]
@@ -126,6 +117,45 @@ class Bench:
             f"{alone['GB']:.2f}",
         ]
 
+    def gpu(self) -> Iterator[Row]:
+        """On a GPU: an epoch, replayed and eager, against stock SASRec's, and an epoch of three million check-ins"""
+        yield ["model", "epoch", "faster than SASRec", "with `--cuda_graphs=False`", "3 million check-ins"]
+        sasrec, city = self.stock_epoch("SASRec"), self._generate(THREE_MILLION)
+        for model in MODELS:
+            epoch, eager = self.command(model)["epoch"], self.run("eager", model=model, cuda_graphs=False)["epoch"]
+            large = self.run("large", model=model, epochs=1, **city)["epoch"]
+            yield [model, f"{epoch:.2f} s", f"{sasrec / epoch:.1f}×", f"{eager:.2f} s", f"{large:.1f} s"]
+
+    def cores(self) -> Iterator[Row]:
+        """Whole commands with the default jobs and threads, against one job of one thread"""
+        yield ["what", "default", "one thread", "ratio"]
+
+        def row(what: str, default: float, alone: float) -> Row:
+            return [what, f"{default:.1f} s", f"{alone:.1f} s", f"{default / alone:.2f}×"]
+
+        compare = ["-m", "recbole_poi", "compare", "--models=GSBPL", "--seeds=1,2,3,4"]
+        compare += [f"--{key}={value}" for key, value in self.data.items()]
+        times = [self.process(*compare, *more)[1] for more in ([], ["--jobs=1", "--threads=1"])]
+        yield row("`compare` of four GSBPL runs", *times)
+        self.run("demo", dataset="demo", model="Popular")  # makes the data
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                times = [self.run("demo", dataset="demo", **more)["command"] for more in ({}, {"threads": 1})]
+            finally:
+                busy.kill()
+        yield row("the main job on `demo`, with one core busy", *times)
+
+    def layers(self) -> Iterator[Row]:
+        """Forward and backward of each layer that we wrote in place of a stock one"""
+        yield ["ours; stock", "ours", "stock", "faster"]
+        found: dict[str, Any] = self.probe("layers", "layers")
+        del found["GB"]
+        for name, (ours, stock) in found.items():
+            yield [name, f"{1000 * ours:.1f} ms", f"{1000 * stock:.1f} ms", f"{stock / ours:.1f}×"]
+        imports = ("import torch", "import torch_geometric.utils")
+        ours, stock = (min(self.process("-c", code)[1] for _ in range(3)) for code in imports)
+        yield ["starting with our segment sums; with PyG's", f"{ours:.1f} s", f"{stock:.1f} s", f"{stock / ours:.1f}×"]
+
     def scaling(self) -> Iterator[Row]:
         """`run --epochs=1` on generated cities: the epoch, that against the first row, the whole command, peak GB"""
         yield ["city", *MODELS]
@@ -140,7 +170,7 @@ class Bench:
             yield [label, *cells]
 
     def memory(self) -> Iterator[Row]:
-        """Peak GB of five times `run --epochs=1` at ten times NYC's size. The heap lies otherwise in each process"""
+        """Peak GB of three times `run --epochs=1` at ten times NYC's size. The heap lies otherwise in each process"""
         yield ["model", *(f"run {number + 1}" for number in range(MEMORY_RUNS))]
         city = self._generate(TEN_TIMES)
         for model in ("GSBPL", "S2GRec"):
@@ -212,14 +242,14 @@ class Bench:
             )
 
     def operators(self) -> Iterator[Row]:
-        """One training step: operator calls other than views, and the calls at which a GPU would make the host wait"""
+        """A network's step with its optimiser: operator calls other than views, and those that make the host wait"""
         yield ["model", "operator calls", "waits", "steps an epoch"]
         for model in MODELS:
             found = self.probe("operators", model=model, **self.data)
             yield [model, *(str(found[name]) for name in ("calls", "waits", "steps"))]
 
 
-PARTS = ("training", "recommending", "commands", "scaling", "memory", "operators")
+PARTS = ("training", "gpu", "cores", "operators", "layers", "recommending", "commands", "scaling", "memory")
 
 
 def main() -> None:
@@ -235,7 +265,7 @@ def main() -> None:
         device = bench.command("Popular")["device"]
         print(f"Data: {arguments.dataset}. Device: {device}, {os.cpu_count()} {platform.machine()} cores.", end=" ")
         print(f"Python {platform.python_version()}, torch {version('torch')}.")
-        for name in arguments.parts or PARTS:
+        for name in arguments.parts or [part for part in PARTS if part != "gpu" or device == "cuda"]:
             part = getattr(bench, name)
             print(f"\n{part.__doc__}:\n")
             for index, row in enumerate(part()):

@@ -10,15 +10,13 @@ from operator import attrgetter
 from tempfile import TemporaryDirectory
 
 import recbole_poi
-from recbole_poi.batches.train_loader import TrainLoader
 from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.loading import load_run
 from recbole_poi.testing.vital_signs import LEAST, Sign, vital_signs
 
 
 def signs_of(folder: RunFolder) -> list[Sign]:
-    saved = load_run(folder, None, {})
-    return vital_signs(TrainLoader(saved.batcher))
+    return vital_signs(load_run(folder, None, {}).built)
 
 
 def weakest(signs: list[Sign]) -> list[str]:

@@ -18,7 +18,7 @@ from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError
 from recbole_poi.fields import PLACE
 
-KEPT_BYTES = 256 << 20  # of valid's plans, between epochs
+KEPT_BYTES = 128 << 20  # of valid's plans, between epochs
 
 _NEGATIVES_SEED = 0
 _negatives: WeakKeyDictionary[Task, dict[tuple[str, str], Tensor]] = WeakKeyDictionary()  # by split and mode

@@ -13,7 +13,7 @@ from recbole_poi.data.ragged import segment_sum, take
 
 # Of the plans that are made at once. Making them takes several times as much. A GPU gains from few large steps, and a
 # CPU from staying in its cache.
-_CHUNK_BYTES = {"cpu": 24 << 20, "cuda": 256 << 20}
+_CHUNK_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
 
 
 class TrainLoader:

@@ -124,11 +124,13 @@ class Histories:
 
     def visit_of(self, target: Tensor, node: Tensor) -> Tensor:
         """Which pair of `visits` holds each target and node. The target must have seen the node."""
-        return torch.searchsorted(self._visit_keys, node * len(self) + target)
+        return take(self._visit_offset, node) + target
 
     @cached_property
-    def _visit_keys(self) -> Tensor:
-        return take(self.node, self.visits.checkin) * len(self) + self.visits.target
+    def _visit_offset(self) -> Tensor:
+        """A node's pairs are those of consecutive targets, so pair minus target is the same for all of them."""
+        target, node = self.visits.target, take(self.node, self.visits.checkin)
+        return torch.zeros_like(self.index).scatter_(0, node, torch.arange(len(target), device=node.device) - target)
 
     def match(self, place: Tensor, context: Tensor, target_context: Tensor) -> Matches:
         """For each target and place, its row's latest check-in there before the target that has the target's context.

@@ -63,7 +63,7 @@ def match(place: Tensor, context: Tensor, end: Tensor, target_context: Tensor) -
     count = index + 1 - (index * first).cummax(0).values
 
     # Line up the targets of each context by their end. Those that a check-in serves are then a slice.
-    target_key, by_end = (target_context * (checkins + 1) + end).sort()
+    target_key, by_end = (target_context * (checkins + 1) + end).sort(stable=True)
     context_key = take(context, order) * (checkins + 1)
     first_served = torch.searchsorted(target_key, context_key + order, right=True)
     after_served = torch.searchsorted(target_key, context_key + next_of_kind, right=True)

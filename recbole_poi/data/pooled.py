@@ -18,17 +18,21 @@ class Counts(nn.Module):
     own_keys: Tensor  # user * len(keys) + position in `keys`, sorted
     own: Tensor
 
-    def __init__(self, user: Tensor, key: Tensor) -> None:
+    def __init__(self, user: Tensor, key: Tensor, limit: int | None = None) -> None:
+        """With a `limit`, every key below it has an entry, which saves searching for it."""
         super().__init__()
-        padding = key.new_tensor([-1])
-        keys, position = torch.cat([padding, key]).unique(return_inverse=True)
-        own_keys, own = torch.cat([padding, user * len(keys) + position[1:]]).unique(return_counts=True)
-        total = segment_sum(torch.ones(len(key)), position[1:], len(keys))
+        self.dense, padding = limit is not None, key.new_tensor([-1])
+        keys = torch.cat([padding, key.unique() if limit is None else torch.arange(limit)])
+        position = torch.searchsorted(keys, key)
+        own_keys, own = torch.cat([padding, user * len(keys) + position]).unique(return_counts=True)
+        total = segment_sum(torch.ones(len(key)), position, len(keys))
         for name, table in {"keys": keys, "total": total, "own_keys": own_keys, "own": own.float()}.items():
             self.register_buffer(name, table, persistent=False)
 
     def by_others(self, user: Tensor, key: Tensor) -> Tensor:
         """The count of each key without the user's own check-ins."""
+        if self.dense:
+            return self.by_others_at(user, key + 1)
         position, found = look_up(self.keys, key)
         found = found.nonzero()[:, 0]
         counts = self.by_others_at(take(user, found), take(position, found))

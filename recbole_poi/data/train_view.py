@@ -62,7 +62,7 @@ class TrainView(SequentialDataset):
     @cached_property
     def visits(self) -> Counts:
         """Keys are places."""
-        return Counts(self.log.user, self.log.place)
+        return Counts(self.log.user, self.log.place, self.item_num)
 
     @cached_property
     def moves(self) -> Counts:

@@ -50,12 +50,13 @@ class _SoftmaxLoss(torch.autograd.Function):
             part = slice(start, start + rows)
             logits = query[part] @ table.T if bias is None else torch.addmm(bias.to(dtype), query[part], table.T)
             probability = logits.softmax(1).clamp_(min=_LEAST_PROBABILITY)
-            likelihood.append(probability.gather(1, answer[part, None]))
-            error = probability.scatter_(1, answer[part, None], likelihood[-1] - 1)
+            at_answer = torch.arange(len(logits), device=logits.device), answer[part]
+            likelihood.append(probability[at_answer])
+            error = probability.index_put_(at_answer, likelihood[-1] - 1)
             query_gradient.append(error @ table)
             table_gradient += error.T @ weighted[part]
         context.save_for_backward(torch.cat(query_gradient) * weight[:, None], table_gradient)
-        return -(torch.cat(likelihood)[:, 0].to(weight.dtype).log() @ weight)
+        return -(torch.cat(likelihood).to(weight.dtype).log() @ weight)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None, None]:

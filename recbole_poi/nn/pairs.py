@@ -42,7 +42,9 @@ class Pairs:
 
     def _products(self, query: Tensor, table: Tensor) -> Tensor:
         zeros, size = query.new_zeros(len(self._column)), (len(query), len(table))
-        pattern = torch.sparse_csr_tensor(self._bounds, self._column, zeros, size, check_invariants=False)
+        pattern = torch.sparse_csr_tensor(
+            self._bounds, self._column, zeros, size, device=query.device, check_invariants=False
+        )
         return torch.sparse.sampled_addmm(pattern, query.contiguous(), table.T).values()
 
     @cached_property

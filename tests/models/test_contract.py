@@ -83,7 +83,8 @@ class TestBERT4Rec(Stock):
 
 class TestFEARec(Stock):
     model = "FEARec"
-    settings = Stock.settings | TRANSFORMER | {"n_layers": 2}
+    settings = Stock.settings | TRANSFORMER | {"n_layers": 2, "hidden_size": 16}
+    learns_order = False  # it mixes the window's frequencies, and gets the order right only by chance
 
 
 class TestRepeatNet(Stock):

@@ -12,6 +12,7 @@ import recbole_poi
 from recbole_poi import InputError, Needs, NextPlaceModel
 from recbole_poi.batches import cutting, train_loader
 from recbole_poi.batches.cutting import Capacities
+from recbole_poi.batches.plan import Labels
 from recbole_poi.batches.train_loader import TrainLoader
 from recbole_poi.models import registry, stock
 from recbole_poi.models.gsbpl.model import GSBPL
@@ -149,3 +150,19 @@ def test_histories_have_no_fixed_shape_to_replay(town):
     recbole_poi.register(type("Ragged", (NextPlaceModel,), {"needs": Needs(replay=True)}))
     with pytest.raises(InputError, match="Make it a PlannedModel"):
         recbole_poi.run("Ragged", **town)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [("GSBPL", SAMPLED), ("S2GRec", {"n_layers": 2}), ("HabitRec", {"target_time": True}), (WITH_PLAN, {})],
+)
+def test_plans_and_networks_make_every_tensor_on_the_device_of_their_inputs(model, settings):
+    """Here the inputs are on the CPU, and a tensor made without a device lands elsewhere."""
+    built, task = tiny(model, **settings)
+    queries = task.queries("train")[torch.arange(50)]
+    histories = built.batcher.histories(queries, queries.begin, torch.arange(50) // 30)
+    labels = Labels(queries.targets.place, torch.ones(50), None)
+    with torch.device("meta"):
+        plans = built.model.plan(histories, labels), built.model.plan(histories, None)
+        results = [*plans[0].tensors(), *plans[1].tensors(), built.model(plans[1])]
+    assert {tensor.device.type for tensor in results} == {"cpu"}

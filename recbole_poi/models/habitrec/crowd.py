@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_poi.data.pooled import Counts
-from recbole_poi.data.ragged import best_per_owner, look_up, rank_within, segment_bounds, segment_sum, spread, take
+from recbole_poi.data.ragged import best_per_owner, rank_within, segment_bounds, segment_sum, spread, take
 from recbole_poi.data.train_view import TrainView
 
 _VISITORS_PER_PLACE = 16
@@ -43,7 +43,7 @@ class Crowd(nn.Module):
         self.users, self.places = dataset.user_num, dataset.item_num
         self.visits, self.moves = dataset.visits, dataset.moves
         user, place, count = self.visits.entries()
-        self.visitors = Counts(user, place)
+        self.visitors = Counts(user, place, self.places)
         self.register_buffer("size", segment_sum(torch.ones_like(count), user, self.users), persistent=False)
         totals = [segment_sum(each, place, self.places) for each in (torch.ones_like(count), count)]
         self.register_buffer("popularity", torch.stack(totals).log1p(), persistent=False)
@@ -67,9 +67,7 @@ class Crowd(nn.Module):
 
     def popularity_without(self, user: Tensor, place: Tensor) -> Tensor:
         """[2, n]: as `popularity`, among the others."""
-        position, found = look_up(self.visits.keys, place)  # `visitors` has the same keys
-        others = [counts.by_others_at(user, position * found) for counts in (self.visitors, self.visits)]
-        return torch.stack(others).log1p()
+        return torch.stack([self.visitors.by_others(user, place), self.visits.by_others(user, place)]).log1p()
 
     def companions_from(self, user: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Which asker, a place, and how many others have been there within a few check-ins of the asker's `place`."""
