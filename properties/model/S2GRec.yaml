@@ -4,7 +4,7 @@ n_layers: 1
 n_heads: 1
 initializer_range: 0.1           # standard deviation of the place embeddings
 dropout_prob: 0.3                # on the readout
-MAX_ITEM_LIST_LENGTH: 100        # T: check-ins in a local graph
+MAX_ITEM_LIST_LENGTH: 50         # T: check-ins in a local graph
 max_hops: 3                      # longer paths share one bias, and have no category bias
 
 contrastive_weight: 0.4          # λ; 0 turns self-supervision off
