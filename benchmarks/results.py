@@ -87,7 +87,7 @@ def valid_gains(row: Row) -> pd.Series:
 
 
 def trainer_of(folder: RunFolder) -> POITrainer:
-    return POITrainer(load_run(folder, None, {"use_gpu": False}).built)
+    return POITrainer.of(load_run(folder, None, {"use_gpu": False}).built)
 
 
 def change_table(changes: dict[str, list[Row]]) -> str:

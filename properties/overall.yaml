@@ -14,6 +14,15 @@ eval_args:
   order: TO
   mode: full                     # uni100 or pop100 rank each target among 100 sampled places
 
+# RecBole's names: of the columns of atomic files made elsewhere, and of the fields of every data set and batch
+USER_ID_FIELD: user_id
+ITEM_ID_FIELD: item_id
+TIME_FIELD: timestamp
+ITEM_LIST_LENGTH_FIELD: item_length
+LIST_SUFFIX: _list
+NEG_PREFIX: neg_
+field_separator: "\t"
+
 # The run
 seed: 2020
 reproducibility: True            # deterministic cuDNN kernels

@@ -20,9 +20,27 @@ if TYPE_CHECKING:
     from recbole_poi.commands.stats import stats as stats
     from recbole_poi.commands.tune import tune as tune
     from recbole_poi.conversion.convert import convert as convert
+    from recbole_poi.data.histories import Histories as Histories
     from recbole_poi.models.base import NextPlaceModel as NextPlaceModel
     from recbole_poi.models.base import PlannedModel as PlannedModel
+    from recbole_poi.models.counting import Popular as Popular
+    from recbole_poi.models.counting import UserFrequency as UserFrequency
+    from recbole_poi.models.counting import UserMarkov as UserMarkov
+    from recbole_poi.models.gsbpl.model import GSBPL as GSBPL
+    from recbole_poi.models.habitrec.model import HabitRec as HabitRec
     from recbole_poi.models.registry import register as register
+    from recbole_poi.models.s2grec.model import S2GRec as S2GRec
+    from recbole_poi.plugin.case_study import full_sort_scores as full_sort_scores
+    from recbole_poi.plugin.case_study import full_sort_topk as full_sort_topk
+    from recbole_poi.plugin.config import Config as Config
+    from recbole_poi.plugin.config import get_model as get_model
+    from recbole_poi.plugin.config import init_seed as init_seed
+    from recbole_poi.plugin.data import create_dataset as create_dataset
+    from recbole_poi.plugin.data import data_preparation as data_preparation
+    from recbole_poi.plugin.quick_start import load_data_and_model as load_data_and_model
+    from recbole_poi.plugin.quick_start import run_recbole as run_recbole
+    from recbole_poi.plugin.trainer import Trainer as Trainer
+    from recbole_poi.plugin.trainer import get_trainer as get_trainer
     from recbole_poi.serving.recommender import load as load
 
 __version__ = "0.1.0"
@@ -43,6 +61,24 @@ _MODULES = {
     "Needs": "batches.needs",
     "Plan": "batches.plan",
     "Along": "batches.plan",
+    "Config": "plugin.config",
+    "get_model": "plugin.config",
+    "init_seed": "plugin.config",
+    "create_dataset": "plugin.data",
+    "data_preparation": "plugin.data",
+    "get_trainer": "plugin.trainer",
+    "Trainer": "plugin.trainer",
+    "run_recbole": "plugin.quick_start",
+    "load_data_and_model": "plugin.quick_start",
+    "full_sort_scores": "plugin.case_study",
+    "full_sort_topk": "plugin.case_study",
+    "GSBPL": "models.gsbpl.model",
+    "S2GRec": "models.s2grec.model",
+    "HabitRec": "models.habitrec.model",
+    "Popular": "models.counting",
+    "UserFrequency": "models.counting",
+    "UserMarkov": "models.counting",
+    "Histories": "data.histories",
 }
 __all__ = ["InputError"]
 __all__ += _MODULES

@@ -38,6 +38,7 @@ class POIConfig(Config):
         # The name "ml-100k" would switch its own settings on, so it is set afterwards.
         super().__init__(model_class, "checkins", config_dict=values)
         self["model"], self["dataset"] = settings["model"], settings["dataset"]
+        self["data_path"] = str(Path(settings["data_path"], settings["dataset"]))
         construct_transform(self)  # it adds the field names that BERT4Rec's and SHAN's constructors read
 
     def compatibility_settings(self) -> None:

@@ -46,19 +46,30 @@ def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> In
     return InputError(" ".join(filter(None, [f"Unknown {kind} {name!r}.", hint, mend])))
 
 
+def needs_coordinates(what: str, dataset: str) -> InputError:
+    return InputError(
+        f"{what} needs the places' coordinates, and {dataset} has none. Convert it with latitude and longitude. "
+        "RecBole's own models and the counting baselines run without them."
+    )
+
+
 def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
-    """Check `values` against a pydantic schema, and word the first fault for the user."""
+    """Check `values` against a pydantic schema, and word the first fault of each key for the user."""
     from pydantic import ValidationError
 
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        fault = error.errors()[0]
-        message = fault["msg"].removeprefix("Value error, ").replace("Field required", "A part is missing")
-        if not fault["loc"]:
-            raise InputError(message) from None
-        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-            raise unknown("option", fault["loc"][0], schema.model_fields) from None
-        key = str(fault["loc"][0])
-        where = "".join(f"{part}: " for part in fault["loc"][1:] if isinstance(part, str) and part.isidentifier())
-        raise InputError(f"--{key}={values.get(key)} is not allowed. {where}{message}.") from None
+        by_key = {fault["loc"][:1]: fault for fault in reversed(error.errors())}
+        raise InputError("\n".join(_worded(fault, schema, values) for fault in reversed(by_key.values()))) from None
+
+
+def _worded(fault: Mapping[str, Any], schema: type[Schema], values: Mapping[str, Any]) -> str:
+    message = fault["msg"].removeprefix("Value error, ").replace("Field required", "A part is missing")
+    if not fault["loc"]:
+        return message
+    key = str(fault["loc"][0])
+    if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+        return str(unknown("option", key, schema.model_fields))
+    where = "".join(f"{part}: " for part in fault["loc"][1:] if isinstance(part, str) and part.isidentifier())
+    return f"--{key}={values.get(key)} is not allowed. {where}{message}."

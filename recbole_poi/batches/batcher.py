@@ -40,8 +40,8 @@ class Batcher:
     def interaction(self, queries: Queries) -> Interaction:
         """A batch for scoring that is not planned yet."""
         if not self.needs.windows:
-            return self.histories(queries, queries.begin).as_interaction(queries.targets.place)
-        batch = windows(queries, self.config["MAX_ITEM_LIST_LENGTH"])
+            return self._named(self.histories(queries, queries.begin), queries)
+        batch = self._windows(queries)
         # RecBole's other transforms add random views, which only losses read.
         return self._transform(self.view, batch) if self.config["transform"] == "inverse_itemseq" else batch
 
@@ -51,16 +51,16 @@ class Batcher:
         """Neighbours with the same `row` share one. A plan may cover several batches: `batch` has each target's."""
         negatives = self._negatives(queries) if negatives is None else negatives
         if self.needs.windows:
-            interaction = self._transform(self.view, windows(queries, self.config["MAX_ITEM_LIST_LENGTH"]))
+            interaction = self._transform(self.view, self._windows(queries))
             if negatives is not None:  # RecBole's losses take one negative a row
                 interaction = interaction.repeat(self.needs.negatives)
-                interaction[NEGATIVES] = negatives.T.flatten()
+                interaction[self.view.names.negatives] = negatives.T.flatten()
             return interaction
         histories = self.histories(queries, row, batch)
         if self.needs.plan is None:
-            interaction = histories.as_interaction(queries.targets.place)
+            interaction = self._named(histories, queries)
             if negatives is not None:
-                interaction[NEGATIVES] = negatives
+                interaction[NEGATIVES] = interaction[self.view.names.negatives] = negatives
             return interaction
         weight = take(torch.bincount(histories.batch).reciprocal(), histories.batch)
         labels = Labels(queries.targets.place, weight, negatives).to(self.device)
@@ -71,6 +71,15 @@ class Batcher:
         new_row = starts(row) if batch is None else starts(row) | starts(batch)
         histories = Histories.gather(queries, new_row, self.needs.history_cap, self.needs.target_time, batch)
         return histories.to(self.device)
+
+    def _windows(self, queries: Queries) -> Interaction:
+        return windows(queries, self.view, self.needs.lists, self.needs.target_time)
+
+    def _named(self, histories: Histories, queries: Queries) -> Interaction:
+        """With the user and the target's place under the settings' names too."""
+        interaction, names = histories.as_interaction(queries.targets.place), self.view.names
+        interaction[names.user], interaction[names.place] = histories.user, queries.targets.place
+        return interaction
 
     def _negatives(self, queries: Queries) -> Tensor | None:
         """[targets, n]"""

@@ -16,7 +16,6 @@ from recbole_poi.data.ragged import starts, take
 from recbole_poi.data.task import Task
 from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError
-from recbole_poi.fields import PLACE
 
 KEPT_BYTES = 128 << 20  # of valid's plans, between epochs
 
@@ -75,7 +74,7 @@ class EvalLoader(FullSortEvalDataLoader):
 def _draw_negatives(dataset: TrainView, target: Tensor, mode: str) -> Tensor:
     """Distinct negatives for each target, which depend on the data alone: every model and seed meets the same."""
     count = int(mode[3:])
-    popularity = torch.bincount(dataset.inter_feat[PLACE], minlength=dataset.item_num).float()
+    popularity = torch.bincount(dataset.log.place, minlength=dataset.item_num).float()
     weight = popularity if mode.startswith("pop") else (torch.arange(dataset.item_num) > 0).float()
     if count >= (available := int(weight.count_nonzero())):
         raise InputError(f"Evaluation mode {mode} needs over {count} places, and there are {available}. Use mode full.")

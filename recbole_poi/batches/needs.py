@@ -19,9 +19,11 @@ class Needs:
     stride: Callable[[Tensor], Tensor] = torch.ones_like
     rows_grow: bool = False  # a training row holds no more targets than there are check-ins before them
     target_time: bool = False  # it uses the target's time, where the settings give that
+    coordinates: bool = False  # it cannot run on places without them
     pretrain_epochs: int = 0  # between calls of its `set_stage("pretrain")` and `set_stage("finetune")`
     replay: bool = False  # on a GPU, its training step may be recorded once and replayed
 
     windows: bool = False  # it reads RecBole's padded windows, not `Histories`
+    lists: bool = False  # of times, categories and coordinates, beside the window of places
     plan: Callable[[Histories, Labels | None], Plan] | None = None
     negatives: int = 0  # for each train target

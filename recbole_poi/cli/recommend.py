@@ -47,6 +47,7 @@ def recommend(
     logger.info("%s", recommender.label)
     people = recommender.people(user, history, history_mode, **take_options(options))
     if map:
+        recommender.check_located("--map")
         check_map(people, Path(map))
     rows_by_user: Counter[str] = Counter()
     parts = _counted(recommender.lists(people, **options), rows_by_user)
@@ -85,6 +86,7 @@ def _shown(table: pd.DataFrame) -> str:
     if table.empty:
         return "No place passes the filters."
     unused = [name for name in ("name", "popular_fallback") if not table[name].astype(bool).any()]
+    unused += [name for name in ("latitude", "longitude", "distance_km") if table["latitude"].isna().all()]
     formats = {"score": "{:.4g}".format, "distance_km": "{:.2f}".format}
     table = table.assign(**{name: table[name].map(one_line) for name in ("user", "place", "name", "category")})
     return table.drop(columns=unused).to_string(index=False, formatters=formats)

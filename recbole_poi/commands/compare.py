@@ -17,6 +17,7 @@ from recbole_poi.report.pages import report_files, write_report
 from recbole_poi.runs.result import describe_task, task_label
 from recbole_poi.runs.study import RUNS, study_folder
 from recbole_poi.settings.merge import ConfigFiles, Settings, listed_files, merge, shipped_or_own, user_settings
+from recbole_poi.settings.recbole_keys import RECBOLE_KEYS, say_what_had_no_effect
 from recbole_poi.settings.text import as_list, parse_value, read_yaml
 
 Variants = Mapping[str, Mapping[str, Any]]
@@ -30,7 +31,7 @@ class _Asked(NamedTuple):
 
 
 def compare(
-    models: str | Sequence[str] | None = None,
+    models: str | Sequence[str | type] | None = None,
     dataset: str | Sequence[str] | None = None,
     *,
     variants: PathLike | Variants | None = None,
@@ -72,7 +73,9 @@ def compare(
     ]
     if source is not None and len({run.settings["dataset"] for run in runs}) > 1:
         raise InputError("--source makes one data set, and these runs name several. Convert each one first.")
-    if unused := {*asked, *filter(None, [key])}.difference(*(run.settings for run in runs)):
+    unused = {*asked, *filter(None, [key])}.difference(*(run.settings for run in runs))
+    say_what_had_no_effect({name: asked[name] for name in asked if name in unused})
+    if unused := unused - (RECBOLE_KEYS - {key}):
         raise InputError(f"None of these models uses --{min(unused)}. Remove it.")
     prepared = [tasks.get(run.settings) for run in runs]
     runner = Runner(jobs, ray_address, overwrite)
@@ -103,7 +106,7 @@ def _check_not_varied(varied: dict[str, Any], settings: Settings, variants: dict
 
 
 def _rows(
-    models: str | Sequence[str] | None, variants: PathLike | Variants | None, asked: Settings
+    models: str | Sequence[str | type] | None, variants: PathLike | Variants | None, asked: Settings
 ) -> dict[str, Settings]:
     if bool(models and as_list(models)) == (variants is not None):
         raise InputError("Say what to compare: give one of --models=A,B,C and --variants=FILE.yaml.")
@@ -111,7 +114,7 @@ def _rows(
         classes = {registry.find(name).cls: name for name in as_list(models)}
         names = [cls.__name__ for cls in classes]  # two files may each have a class of one name
         return {
-            short if names.count(short) == 1 else name: {"model": name}
+            short if names.count(short) == 1 else str(name): {"model": name}
             for short, name in zip(names, classes.values(), strict=True)
         }
     rows = variants if isinstance(variants, Mapping) else read_yaml(shipped_or_own(variants))

@@ -13,7 +13,7 @@ from recbole_poi.training.trainer import POITrainer
 _MAY_CHANGE = ("metrics", "topk", "tail_ratio", "eval_batch_size", "use_gpu", "gpu_id", "threads", "show_progress")
 
 
-def evaluate(run_dir: PathLike, model: str | None = None, **settings: Any) -> RunResult:
+def evaluate(run_dir: PathLike, model: str | type | None = None, **settings: Any) -> RunResult:
     """Rank the valid and test targets with the run's held-out model. Nothing is written.
 
     Args:
@@ -26,6 +26,6 @@ def evaluate(run_dir: PathLike, model: str | None = None, **settings: Any) -> Ru
             raise InputError(f"--{key} is fixed by the run. `evaluate` takes only: {', '.join(_MAY_CHANGE)}.")
         raise unknown("setting", key, _MAY_CHANGE)
     saved = load_run(folder, model, user_settings(None, settings) | {"valid_metric": "mrr"})
-    trainer = POITrainer(saved.built)
+    trainer = POITrainer.of(saved.built)
     measured = trainer.measure("valid") | measure_test(trainer, trainer.config.settings)[0]
     return RunResult(saved.result | measured, folder.path)

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(
-    model: str | None = None,
+    model: str | type | None = None,
     dataset: str | None = None,
     *,
     source: Sources | None = None,

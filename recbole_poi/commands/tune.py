@@ -58,7 +58,7 @@ class _Budget(BaseModel):
 
 
 def tune(
-    model: str | None = None,
+    model: str | type | None = None,
     dataset: str | None = None,
     *,
     params_file: PathLike | None = None,
@@ -102,7 +102,8 @@ def tune(
         chosen = merge({"model": fixed["model"], "dataset": fixed["dataset"]}, asked, user_settings(None, best))
         plain = resolve(chosen, warn_unused=False)
         kept = {key: plain[key] for key in chosen if key in plain and key not in INCIDENTAL}
-        tuner.folder.write(BEST, yaml.safe_dump(kept | {"model": chosen["model"]}, sort_keys=False).encode())
+        named = chosen["model"] if isinstance(chosen["model"], str) else fixed["model"]
+        tuner.folder.write(BEST, yaml.safe_dump(kept | {"model": named}, sort_keys=False).encode())
     return Tuning(tuner.folder.path, tuner.table(), best, tuner.winner)
 
 

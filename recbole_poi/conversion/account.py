@@ -7,6 +7,10 @@ import pandas as pd
 from recbole_poi.conversion.layout import SourceTable, plain
 from recbole_poi.fields import OFFSET, PLACE, TIME, USER
 
+NO_COORDINATES = (
+    "Warning: no coordinates were found, so GSBPL, S2GRec and HabitRec cannot run on this data. If the source has "
+    "them, name them with --columns=latitude=A,longitude=B, or give the file of places too."
+)
 _MERGE_COUNTS = {"numrepeat", "clicktimes"}  # RecBole's columns for the visits behind a merged row
 _SURELY_MERGED_ROWS = 1000
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recbole_poi.conversion.account import describe_table, merged_warning
+from recbole_poi.conversion.account import NO_COORDINATES, describe_table, merged_warning
 from recbole_poi.conversion.duplicates import doubled
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.places import at_zero, describe_places, impossible
 from recbole_poi.conversion.rejects import UNLISTED, check_bad_share, list_rejects
 from recbole_poi.conversion.rhythm import busy_night, sample_rows
-from recbole_poi.conversion.roles import sort_tables
+from recbole_poi.conversion.roles import has_coordinates, sort_tables
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.conversion.tables import read_tables
 from recbole_poi.conversion.text import TEXT
@@ -46,12 +46,14 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
     history = known_places is not None
     tables, skipped = read_tables(sources, options)
     log_tables, place_tables = sort_tables(tables, options, history)
-    logs = read_logs(log_tables, place_tables, options)
+    located = has_coordinates(tables) if known_places is None else bool(known_places[LATITUDE].notna().any())
+    logs = read_logs(log_tables, place_tables, options, located)
     understood = []
     for table, log in zip(log_tables, logs, strict=True):
         understood += [*describe_table(table, of_places=False), f"  {log.times_read_as}."]
     understood += [line for table in place_tables for line in describe_table(table, of_places=True)] + skipped
     understood += filter(None, map(merged_warning, log_tables))
+    understood += [] if located else [NO_COORDINATES]
     date_order = next(filter(None, (log.date_order for log in logs)), None)
     file = np.arange(len(logs), dtype=np.int32).repeat([len(log.rows) for log in logs])
     rows = pd.concat([log.rows for log in logs])
@@ -62,7 +64,9 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
         listings.append(known_places.rename(columns={PLACE: "place"}).astype({"place": TEXT}))
     code, places, listed = _places_of(rows, listings)
     faults = _faults(
-        rows, None if history else places[LATITUDE].notna().to_numpy()[code], listed[code] | (not listings)
+        rows,
+        None if history or not located else places[LATITUDE].notna().to_numpy()[code],
+        listed[code] | (not listings),
     )
     bad = np.flatnonzero(np.logical_or.reduce(list(faults.values())))
     causes = np.select([fault[bad] for fault in faults.values()], list(faults), "")
@@ -76,9 +80,9 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
         good = np.delete(np.arange(len(rows)), bad)
         rows, code, file = rows.take(good), code[good], file[good]
 
-    zone = checkin_zones(places, code)
+    zone = checkin_zones(places, code, None if located else options.timezone)
     checkins = _in_utc(rows, pd.Categorical.from_codes(code, places[PLACE]), zone, options)
-    if not history:
+    if located and not history:  # otherwise UTC may be all that is known of the local time
         timed = ~rows["date_only"].to_numpy()
         groups = ((table.name, timed & (file == index)) for index, table in enumerate(log_tables))
         for name, usable in chain(

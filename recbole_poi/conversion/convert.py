@@ -117,10 +117,11 @@ def write_dataset(sources: Sources, folder: Path, options: Options, overwrite: b
         "duplicates": reading.duplicates,
         **notes,
     }
+    unlocated = places[LATITUDE].isna().all()
     existed, draft = folder.exists(), new_draft(folder)
     try:
         write_atomic(draft / f"{folder.name}.inter", checkins)
-        write_atomic(draft / f"{folder.name}.item", places)
+        write_atomic(draft / f"{folder.name}.item", places.dropna(axis=1, how="all") if unlocated else places)
         write_json(draft / RECORD, record)
         if len(unvisited):
             write_atomic(draft / UNVISITED, unvisited)

@@ -1,7 +1,7 @@
 """Recognising a file from its first rows: its format, where its data starts, and which column holds what."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -18,6 +18,8 @@ _DATE = re.compile(
 _CELL_SHAPES = {"latitude": _NUMBER, "longitude": _NUMBER, "offset": _NUMBER, "time": _DATE}
 # Without a time to go by, any table of counts or ids would pass for places.
 _PLACE_SHAPES = dict.fromkeys(("latitude", "longitude"), re.compile(r"[-+−]?\d{0,3}[.,]\d+(e[-+]\d+)?", re.IGNORECASE))
+_DEGREES = re.compile(r"\s*[-+−]?1?\d?\d[.,]\d+\s*")
+_NO_PRICE = re.compile(r"[-−]|[.,]\d{3}")  # nor a rating
 _SCIENTIFIC = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _SURELY_A_TIME = re.compile(r".*(\d:\d\d|\d[-/.]\d+[-/.]\d).*|\d{9,}(\.\d+)?")
 
@@ -29,6 +31,7 @@ class Layout:
     width: int
     position: dict[str, int]  # role -> column
     header: list[str]  # empty if the file has none
+    unnamed_degrees: bool = False  # two columns without a role, side by side, look like coordinates
 
     @property
     def utc(self) -> bool:
@@ -58,7 +61,10 @@ class SourceTable:
         """Whether it is about something else, such as users or their friends."""
         roles = self.layout.position.keys()
         about_places = "place" in roles and roles & {"user", "latitude", "longitude", "point"}
-        return not (about_places or self.has_time or _has_times(self.cells.head(HEAD_ROWS).to_numpy().tolist()))
+        atomic_places = roles >= {"place", "category"} and ":token" in "".join(self.layout.header)
+        return not (
+            about_places or atomic_places or self.has_time or _has_times(self.cells.head(HEAD_ROWS).to_numpy().tolist())
+        )
 
     def column(self, role: str) -> pd.Series:
         return self.cells[self.layout.position[role]]
@@ -81,7 +87,7 @@ def recognise(rows: list[list[str]], options: Options) -> Layout | None:
     for index, row in enumerate(rows):
         layout = _with_header(index, row, options)
         if len(layout.position) >= 3 or layout.position.keys() >= {"place", "point"}:
-            return layout
+            return noting_degrees(layout, rows[index + 1 :])
     of_checkins, of_places = _numbered(options.columns), _numbered(options.place_columns)
     formats = [*([of_checkins] if of_checkins else _formats(options)), *([of_places] if of_places else [])]
     layouts = (_without_header(rows, format, exact=format.name != "table") for format in formats if format.positions)
@@ -105,6 +111,16 @@ def unrecognised(name: str, rows: list[list[str]], options: Options) -> InputErr
         "a file of places with --place_columns=place=A,latitude=B,longitude=C. If the row is not split into its "
         "columns, give --separator."
     )
+
+
+def noting_degrees(layout: Layout, rows: list[list[str]]) -> Layout:
+    whole = [row for row in rows if len(row) == layout.width]
+    free = set(range(layout.width)) - set(layout.position.values())
+    decimal = {
+        column for column in free if 2 * sum(bool(_DEGREES.fullmatch(row[column])) for row in whole) > len(whole)
+    }
+    pairs = (row[column : column + 2] for column in decimal if column + 1 in decimal for row in whole)
+    return replace(layout, unnamed_degrees=any(_NO_PRICE.search(cell) for pair in pairs for cell in pair))
 
 
 def _has_times(rows: list[list[str]]) -> bool:

@@ -22,6 +22,7 @@ class Record(BaseModel):
     options: dict[str, Any] = {}
     date_order: Literal["day_first", "month_first"] | None = None
     synthetic: bool = False
+    columns: dict[str, str] = {}  # what atomic files made elsewhere call a place's features
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -23,21 +23,32 @@ def sort_tables(
             f"{tables[0].name} holds places only{_columns_of(tables[0])}. Give the file of check-ins with it, or if "
             "this is that file, name its columns with --columns=user=NAME,time=NAME."
         )
-    located = history or any(not _missing_coordinates(table) for table in tables)
+    located = history or has_coordinates(tables)
     for table in logs:
         roles = table.layout.position.keys() | ({"user"} if options.one_user else set())
         missing = [role for role in ("user", "place") if role not in roles] + ["time"] * (not table.has_time)
-        _refuse(table, missing + ([] if located or places else _missing_coordinates(table)), "--columns")
+        _refuse(table, missing + ([] if located or places else _overlooked(table)), "--columns")
         if options.one_user and "user" in table.layout.position and not history:
             raise InputError(f"{table.name} has a column of users{_columns_of(table)}. Leave --one_user out.")
     for table in places:
-        _refuse(table, _missing_coordinates(table), "--place_columns")
+        described = "category" in table.layout.position
+        _refuse(table, _overlooked(table) if described else _missing_coordinates(table), "--place_columns")
     return logs, places
 
 
 def _missing_coordinates(table: SourceTable) -> list[str]:
     roles = table.layout.position
     return [] if "point" in roles else [axis for axis in _COORDINATES if axis not in roles]
+
+
+def _overlooked(table: SourceTable) -> list[str]:
+    """Data may lack coordinates, but not have only one of them, or have them under names that we do not know."""
+    missing = _missing_coordinates(table)
+    return missing if len(missing) == 1 or table.layout.unnamed_degrees else []
+
+
+def has_coordinates(tables: list[SourceTable]) -> bool:
+    return any(not _missing_coordinates(table) for table in tables)
 
 
 def _may_be_places(table: SourceTable, beside_users: bool) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_poi.conversion.options import Options
-from recbole_poi.errors import InputError
+from recbole_poi.errors import InputError, needs_coordinates
 from recbole_poi.fields import LATITUDE, LONGITUDE, OFFSET, PLACE, TIME, USER
 from recbole_poi.geo import chord_km, to_cartesian
 
@@ -13,6 +13,8 @@ def areas(places: pd.DataFrame, options: Options) -> dict[str, np.ndarray]:
     """For each option that names an area, which places lie in it."""
     north, east = places[LATITUDE].to_numpy(), places[LONGITUDE].to_numpy()
     inside = {}
+    if (options.bbox or options.center) and np.isnan(north).all():
+        raise needs_coordinates("--bbox" if options.bbox else "--center", "this data")
     if options.bbox:
         south_edge, west_edge, north_edge, east_edge = options.bbox
         within = np.logical_and if west_edge <= east_edge else np.logical_or  # the box may span the date line
@@ -48,9 +50,9 @@ def select(checkins: pd.DataFrame, places: pd.DataFrame, options: Options) -> tu
         keep &= passes
         if not keep.any():
             first, last = pd.to_datetime(checkins[TIME].agg(["min", "max"]), unit="s")
-            raise InputError(
-                f"--{option} leaves no check-ins. The data spans latitudes {np.nanmin(north):.3f} to "
-                f"{np.nanmax(north):.3f}, longitudes {np.nanmin(east):.3f} to {np.nanmax(east):.3f}, and "
-                f"{first:%Y-%m-%d} to {last:%Y-%m-%d}."
-            )
+            span = f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
+            if not np.isnan(north).all():
+                latitudes, longitudes = (f"{np.nanmin(axis):.3f} to {np.nanmax(axis):.3f}" for axis in (north, east))
+                span = f"latitudes {latitudes}, longitudes {longitudes}, and {span}"
+            raise InputError(f"--{option} leaves no check-ins. The data spans {span}.")
     return (checkins if keep.all() else checkins[keep]), removed

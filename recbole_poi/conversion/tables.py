@@ -20,6 +20,7 @@ from recbole_poi.conversion.layout import (
     NoData,
     SourceTable,
     check_unambiguous,
+    noting_degrees,
     partial_header,
     recognise,
     unrecognised,
@@ -110,9 +111,11 @@ def _from_frame(name: str, frame: pd.DataFrame, options: Options) -> SourceTable
         raise NoRows(f"{name} has no rows.")
     frame = frame.reset_index(drop=not any(frame.index.names) or any(name in frame for name in frame.index.names))
     header = [[str(column) for column in frame.columns]]
+    rows = frame.head(HEAD_ROWS).astype(str).fillna("").to_numpy().tolist()
     layout = recognise(header, options) or partial_header(header, options)
     if layout is None:
-        raise unrecognised(name, header + frame.head(HEAD_ROWS).astype(str).fillna("").to_numpy().tolist(), options)
+        raise unrecognised(name, header + rows, options)
+    layout = noting_degrees(layout, rows)
     columns = [_plain_values(frame.iloc[:, index]) for index in range(frame.shape[1])]
     for role in layout.position.keys() & {"user", "place", "trajectory"}:
         ids = columns[layout.position[role]]

@@ -35,9 +35,9 @@ def located_rows(table: SourceTable, options: Options) -> pd.DataFrame:
     return rows
 
 
-def read_logs(tables: list[SourceTable], place_tables: list[SourceTable], options: Options) -> list[Log]:
+def read_logs(tables: list[SourceTable], place_tables: list[SourceTable], options: Options, located: bool) -> list[Log]:
     false_z = {table.layout.format.name for table in place_tables if table.layout.format.false_z}
-    logs = [_read_log(table, options, table.layout.format.name in false_z) for table in tables]
+    logs = [_read_log(table, options, table.layout.format.name in false_z, located) for table in tables]
     _name_splits(tables, logs)
     # TSMC2014 numbers the users of each of its two cities from 1.
     cities = [re.search(r"TSMC2014_(NYC|TKY)", table.name) for table in tables]
@@ -47,7 +47,7 @@ def read_logs(tables: list[SourceTable], place_tables: list[SourceTable], option
     return logs
 
 
-def _read_log(table: SourceTable, options: Options, false_z: bool) -> Log:
+def _read_log(table: SourceTable, options: Options, false_z: bool, located: bool) -> Log:
     rows = located_rows(table, options)
     if "user" not in rows:
         rows["user"] = pd.Series(ONE_USER, rows.index, TEXT)
@@ -79,7 +79,8 @@ def _read_log(table: SourceTable, options: Options, false_z: bool) -> Log:
     words += ["this format's Z is false"] * false_z + [(times.date_order or "").replace("_", " ")]
     words += [f"shifted by {options.shift_hours:+g} hours"] if options.shift_hours else []
     from_file = (~np.isnan(offset) | (np.nan_to_num(times.zone) != 0)).any()
-    words += [f"local hours come from the {'offsets in the file' if from_file else 'coordinates'}"]
+    otherwise = "come from the coordinates" if located else f"are {options.timezone or 'as read'}"
+    words += [f"local hours {'come from the offsets in the file' if from_file else otherwise}"]
     rows = rows.assign(clock=times.clock, written=times.zone, offset=offset, date_only=date_only)
     return Log(rows, times.date_order, "; ".join(filter(None, words)))
 

@@ -21,10 +21,10 @@ def zones_at(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     return np.array([get_tz(east, north) or "Etc/UTC" for east, north in points], dtype=object)
 
 
-def checkin_zones(places: pd.DataFrame, code: np.ndarray) -> pd.Categorical:
-    """The time zone at each check-in, whose place is row `code` of `places`."""
+def checkin_zones(places: pd.DataFrame, code: np.ndarray, elsewhere: str | None = None) -> pd.Categorical:
+    """The time zone at each check-in, whose place is row `code` of `places`; `elsewhere` or UTC if unlocated."""
     needed = places[LATITUDE].notna().to_numpy() & (np.bincount(code, minlength=len(places)) > 0)
-    zone = np.full(len(places), "UTC", dtype=object)
+    zone = np.full(len(places), elsewhere or "UTC", dtype=object)
     zone[needed] = zones_at(places[LATITUDE].to_numpy()[needed], places[LONGITUDE].to_numpy()[needed])
     return pd.Categorical(zone)[code]
 

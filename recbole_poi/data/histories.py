@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recbole_poi.data.log import Queries
 from recbole_poi.data.matches import Matches, match
-from recbole_poi.data.ragged import segment_bounds, spread, take
+from recbole_poi.data.ragged import last_of_each, segment_bounds, spread, take
 from recbole_poi.fields import PLACE, USER
 
 
@@ -103,6 +103,10 @@ class Histories:
     @cached_property
     def index(self) -> Tensor:
         return torch.arange(len(self.place), device=self.place.device)
+
+    def windows(self, length: int) -> tuple[Tensor, Tensor]:
+        """Each target's last check-ins as indices, [targets, length], padded on the right, and which are real."""
+        return last_of_each(self.begin, self.end, length)
 
     def earlier(self, values: Tensor, steps: int = 1) -> Tensor:
         """For each check-in, the value of the one `steps` before it in its row, or -1."""

@@ -4,17 +4,19 @@ import json
 import logging
 from typing import Any
 
-from recbole_poi.conversion.atomic import read_city
+from recbole_poi.conversion.atomic import Dialect, read_city
 from recbole_poi.conversion.locate import is_made_from, locate
 from recbole_poi.conversion.options import Options, take_options
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.task import Task, split_city
 from recbole_poi.errors import validated
+from recbole_poi.fields import PLACE, TIME, USER
 from recbole_poi.settings.merge import Settings
 
 _SHAPE_THE_TASK = (
     *("dataset", "data_path", "protocol", "history_scope", "benchmark_filename", "eval_args"),
     *("user_inter_num_interval", "item_inter_num_interval"),
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "field_separator"),
 )
 
 logger = logging.getLogger(__name__)
@@ -39,7 +41,9 @@ class Tasks:
         key = json.dumps([settings[name] for name in _SHAPE_THE_TASK])
         if key not in self._prepared:
             folder = locate(settings["dataset"], settings["data_path"], self.source, self.options, self.overwrite)
-            city = split_city(read_city(folder, settings["benchmark_filename"]), settings)
+            names = {USER: settings["USER_ID_FIELD"], PLACE: settings["ITEM_ID_FIELD"], TIME: settings["TIME_FIELD"]}
+            dialect = Dialect(names, settings["field_separator"])
+            city = split_city(read_city(folder, settings["benchmark_filename"], dialect), settings)
             self._prepared[key] = Task(city, settings["history_scope"])
             logger.info("%s: %s", settings["dataset"], removed_by_filter(city.record["filter_removed"]))
         return self._prepared[key]

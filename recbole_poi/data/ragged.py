@@ -11,6 +11,12 @@ def spread(begin: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
     return owner, torch.arange(len(owner), device=end.device) + take(end - length.cumsum(0), owner)
 
 
+def last_of_each(begin: Tensor, end: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """The last `length` indices of each slice, padded on the right with its last, and which are no padding."""
+    index = torch.maximum(begin, end - length)[:, None] + torch.arange(length, device=end.device)
+    return index.minimum(end[:, None] - 1), index < end[:, None]
+
+
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[index]`, whose backward pass on a CPU is several times faster, and deterministic."""
     return values.index_select(0, index)

@@ -111,8 +111,16 @@ class Task:
         return table_hash(self.city.checkins.assign(split=self.split.numpy()), places)[:16]
 
     @cached_property
+    def located(self) -> bool:
+        """Whether the places have coordinates: all of them, or else none."""
+        return bool(self.city.places[LATITUDE].notna().any())
+
+    @cached_property
     def position(self) -> Tensor:
-        """[places + 1, 3]: km from the places' centre, so that float32 is exact to a metre anywhere on Earth."""
+        """[places + 1, 3]: km from the places' centre, so that float32 is exact to a metre anywhere on Earth.
+
+        Without coordinates they are NaN.
+        """
         points = to_cartesian(self.city.places[LATITUDE].to_numpy(), self.city.places[LONGITUDE].to_numpy())
         return torch.tensor(np.vstack([np.zeros(3), points - points.mean(0)]), dtype=torch.float32)
 

@@ -2,20 +2,26 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from recbole.config import Config
-from recbole.data.dataset import SequentialDataset
+from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 from torch import Tensor
 
+from recbole_poi.data.field_names import FieldNames
 from recbole_poi.data.log import Checkins, Queries
 from recbole_poi.data.pooled import Counts
 from recbole_poi.data.ragged import look_up, take
 from recbole_poi.data.task import Task
-from recbole_poi.fields import CATEGORY, PLACE, USER
+from recbole_poi.errors import needs_coordinates
+from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE
+
+_AXES = (LATITUDE, LONGITUDE)
 
 
 class TrainView(SequentialDataset):
@@ -23,7 +29,6 @@ class TrainView(SequentialDataset):
 
     log: Checkins  # ordered by user and time
     queries: Queries  # the train targets, each of which sees its user's earlier train check-ins
-    position: Tensor  # [places + 1, 3] km
     category: Tensor  # [places + 1], from 1, those with the most places first
 
     def __init__(self, config: Config, task: Task) -> None:
@@ -31,23 +36,41 @@ class TrainView(SequentialDataset):
         self.log = self.queries.log
         user_begin = torch.searchsorted(task.log.user, self.log.user)
         self._nth = (task.train.nonzero()[:, 0] - user_begin).int()  # of each check-in, in its user's history
-        self.position, self.category = task.position, task.category
-        self._ids = {USER: task.user_ids, PLACE: task.place_ids, CATEGORY: task.category_ids}
+        self.located, self._position, self.category = task.located, task.position, task.category
+        self.names = names = FieldNames.of(config, task.city.record.get("columns", {}), task.located)
+        self._ids = {names.user: task.user_ids, names.place: task.place_ids}
+        self._ids |= {name: task.category_ids for name, feature in names.of_places.items() if feature == CATEGORY}
+        degrees = {axis: F.pad(torch.tensor(task.city.places[axis].to_numpy(float)), (1, 0)) for axis in _AXES}
+        self._features = {name: degrees.get(feature, self.category) for name, feature in names.of_places.items()}
         super().__init__(config)
 
     def _from_scratch(self) -> None:
         """Replaces RecBole's loading, which rounds times to float32, drops the id `NA` and may start a download."""
         self._get_preset()
         self._get_field_from_config()
-        sources = {USER: FeatureSource.USER_ID, PLACE: FeatureSource.ITEM_ID, CATEGORY: FeatureSource.ITEM}
-        for field, source in sources.items():
-            self.set_field_property(field, FeatureType.TOKEN, source, 1)
-            self.field2id_token[field] = np.array(["[PAD]", *self._ids[field].tolist()], dtype=object)
-            self.field2token_id[field] = {token: index for index, token in enumerate(self.field2id_token[field])}
-        self.inter_feat = Interaction({USER: self.log.user, PLACE: self.log.place})
-        self.item_feat = Interaction({PLACE: torch.arange(self.item_num), CATEGORY: self.category})
+        names, log = self.names, self.log
+        self.inter_feat = Interaction({names.user: log.user, names.place: log.place, names.time: log.time})
+        self.item_feat = Interaction({names.place: torch.arange(len(self.category)), **self._features})
         self.user_feat = None
+        sources = {names.user: FeatureSource.USER_ID, names.place: FeatureSource.ITEM_ID}
+        sources |= {names.time: FeatureSource.INTERACTION} | dict.fromkeys(self._features, FeatureSource.ITEM)
+        for field, source in sources.items():
+            self.set_field_property(field, FeatureType.TOKEN if field in self._ids else FeatureType.FLOAT, source, 1)
+        for field, ids in self._ids.items():
+            self.field2id_token[field] = np.array(["[PAD]", *ids.tolist()], dtype=object)
+            self.field2token_id[field] = {token: index for index, token in enumerate(self.field2id_token[field])}
         self._aug_presets()
+
+    @property
+    def position(self) -> Tensor:
+        """[places + 1, 3] km"""
+        if not self.located:
+            raise needs_coordinates(self.config["model"], self.dataset_name)
+        return self._position
+
+    def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> Any:
+        """Users × places, with an entry for each train check-in. RecBole's sequential form expects stored windows."""
+        return Dataset.inter_matrix(self, form, value_field)
 
     def _benchmark_presets(self) -> None:
         """The task has already read the files of `benchmark_filename`."""
@@ -73,5 +96,5 @@ class TrainView(SequentialDataset):
     @property
     def cache_folder(self) -> Path | None:
         """Where costly preparation may be kept: in the data set's folder, if that is on this machine."""
-        folder = Path(self.config["data_path"]).expanduser().parent / self.dataset_name
+        folder = Path(self.config["data_path"]).expanduser()
         return folder / "cache" if folder.is_dir() else None

@@ -15,11 +15,24 @@ from recbole_poi.batches.needs import Needs
 from recbole_poi.batches.plan import Labels, Plan, Planned
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.train_view import TrainView
+from recbole_poi.errors import InputError, needs_coordinates
 from recbole_poi.fields import CATEGORY, NEGATIVES, PLACE
 
 MAX_CATEGORIES = 512  # rarer ones share the last
 
 Loss = Tensor | tuple[Tensor, ...]  # the terms of a tuple are summed, and logged apart
+
+
+class _NoPosition(InputError, AttributeError):
+    """Torch asks whether a name is free with `hasattr`."""
+
+
+def check_dataset(dataset: Any) -> None:
+    if not isinstance(dataset, TrainView):
+        raise InputError(
+            "This is RecBole's own dataset, which has rounded the times and holds no histories. Change the imports to "
+            "`from recbole_poi import Config, create_dataset, data_preparation, get_trainer`."
+        )
 
 
 class TrainingHooks:
@@ -51,14 +64,23 @@ class NextPlaceModel(SequentialRecommender, TrainingHooks):
     category: Tensor  # [places + 1]
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
+        check_dataset(dataset)
         super().__init__(config, dataset)
         self.n_categories = min(dataset.num(CATEGORY), MAX_CATEGORIES)
-        self.keep(position=dataset.position, category=dataset.category.clamp(max=MAX_CATEGORIES - 1))
+        self.keep(category=dataset.category.clamp(max=MAX_CATEGORIES - 1))
+        self.dataset_name = dataset.dataset_name
+        if dataset.located:
+            self.keep(position=dataset.position)
         self.sampled_softmax = self.n_items - 1 > config["sampled_softmax_above"]
         self.softmax_samples = config["softmax_samples"]
         self.learning_rate, self.weight_decay = config["learning_rate"], config["weight_decay"]
         # Only Adam has a form here that touches no more than the rows in use.
         self._sparse = self.sampled_softmax and config["learner"] == "adam" and not config["clip_grad_norm"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "position" and name not in self._buffers and name not in self._modules | self._parameters:
+            raise _NoPosition(*needs_coordinates(type(self).__name__, self.dataset_name).args)
+        return super().__getattr__(name)
 
     def keep(self, **tables: Tensor) -> None:
         """Keep tensors from the data: they follow the model to its device, and are rebuilt rather than saved."""
@@ -83,7 +105,7 @@ class NextPlaceModel(SequentialRecommender, TrainingHooks):
         return self.scores(Histories.of(interaction))
 
     def predict(self, interaction: Interaction) -> Tensor:
-        return self.full_sort_predict(interaction).gather(1, interaction[PLACE][:, None])[:, 0]
+        return self.full_sort_predict(interaction).gather(1, interaction[self.ITEM_ID][:, None])[:, 0]
 
 
 class PlannedModel(NextPlaceModel):

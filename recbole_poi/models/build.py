@@ -11,13 +11,16 @@ from torch import Tensor, nn
 from recbole_poi.batches.batcher import Batch, Batcher
 from recbole_poi.batches.eval_loader import EvalLoader
 from recbole_poi.batches.needs import Needs
+from recbole_poi.batches.windows import explaining
 from recbole_poi.compat import POIConfig
 from recbole_poi.data.task import Task
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.errors import InputError, out_of_memory
+from recbole_poi.errors import InputError, needs_coordinates, out_of_memory
+from recbole_poi.fields import CATEGORY
 from recbole_poi.host import ZerosForRandom, seeded
-from recbole_poi.models import registry, stock
+from recbole_poi.models import importing, registry, stock
 from recbole_poi.models.base import NextPlaceModel, PlannedModel, TrainingHooks
+from recbole_poi.settings.text import as_list
 
 _LEAST_BATCH, _CITY_BATCH, _MOST_BATCH = 32, 512, 4096
 _STEPS_PER_EPOCH = 200
@@ -34,14 +37,19 @@ class BuiltModel:
 
     @cached_property
     def batcher(self) -> Batcher:
-        return Batcher(self.config, self.view, needs_of(self.model, self.config))
+        needs = needs_of(self.model, self.config)
+        if needs.coordinates and not self.view.located:
+            raise needs_coordinates(type(self.model).__name__, self.view.dataset_name)
+        return Batcher(self.config, self.view, needs)
 
     def loader(self, split: str, keep: bool = False) -> EvalLoader:
         return EvalLoader(self.batcher, self.task, split, keep)
 
     def scores(self, batch: Batch) -> Tensor:
         """[targets, places + 1]. Some stock models return their scores flat."""
-        return self.model.full_sort_predict(batch.to(self.config["device"])).view(-1, self.view.item_num)
+        batch = batch.to(self.config["device"])
+        with explaining(batch, self.view):
+            return self.model.full_sort_predict(batch).view(-1, self.view.item_num)
 
 
 def build_model(
@@ -53,10 +61,13 @@ def build_model(
     are about to be loaded, or it has none.
     """
     model = model or registry.find(settings["model"])
+    if model.files:
+        importing.remember_neighbours(model.files)
     try:
         config = POIConfig(model.cls, settings)
-        config["train_batch_size"] = config["train_batch_size"] or batch_size_for(task.counts["train"])
+        set_batch_size(config, task)
         view = TrainView(config, task)
+        _check_features(config, view)
         # A user's model may draw something that its saved weights do not hold.
         blank &= model.name in registry.BUILT_IN
         with ZerosForRandom() if blank else seeded(settings["seed"], config["device"], settings["reproducibility"]):
@@ -71,6 +82,18 @@ def build_model(
         raise InputError(f"{model.name} cannot be built with {' '.join(changed)}: {error}") from None
 
 
+def _check_features(config: Config, view: TrainView) -> None:
+    """Stock models would leave out a feature that is not there."""
+    for key in ("selected_features", "item_attribute"):
+        for name in as_list(config[key] or []):
+            if view.names.of_places.get(name) != CATEGORY:
+                raise InputError(f"--{key} names {name!r}, and a place's only feature here is {CATEGORY!r}.")
+
+
+def set_batch_size(config: Config, task: Task) -> None:
+    config.final_config_dict["train_batch_size"] = config["train_batch_size"] or batch_size_for(task.counts["train"])
+
+
 def batch_size_for(targets: int) -> int:
     """A town needs as many steps as a city does. Beyond a city, batch and steps both grow with the root of the data."""
     size = targets // _STEPS_PER_EPOCH
@@ -81,11 +104,12 @@ def batch_size_for(targets: int) -> int:
 
 def needs_of(model: Any, config: Config) -> Needs:
     """What the model declares, completed by what its base class and the settings imply."""
+    built_in = registry.is_built_in(type(model))
     if isinstance(model, NextPlaceModel):
         plan = model.plan if isinstance(model, PlannedModel) else None
         implied = Needs(model.history_cap, model.stride, target_time=model.uses_target_time, plan=plan)
     else:
-        implied = Needs(config["MAX_ITEM_LIST_LENGTH"], windows=True)
+        implied = Needs(config["MAX_ITEM_LIST_LENGTH"], windows=True, lists=not built_in)
     declared = getattr(model, "needs", Needs())
     given = [field.name for field in fields(Needs) if getattr(declared, field.name) != field.default]
     needs = replace(implied, **{name: getattr(declared, name) for name in given})
@@ -94,8 +118,9 @@ def needs_of(model: Any, config: Config) -> Needs:
     sampling = config["train_neg_sample_args"]
     return replace(
         needs,
-        target_time=needs.target_time and config["target_time"] and not needs.windows,
-        replay=needs.replay or config["model"] in registry.REPLAYED,
+        history_cap=implied.history_cap if needs.windows else needs.history_cap,
+        target_time=needs.target_time and config["target_time"],
+        replay=needs.replay or (built_in and type(model).__name__ in registry.REPLAYED),
         negatives=0 if sampling["distribution"] == "none" else sampling["sample_num"],
     )
 

@@ -7,7 +7,6 @@ from torch import Tensor
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import rank_within, segment_max, take
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.fields import PLACE
 from recbole_poi.models.base import NextPlaceModel
 
 _DECAY = 0.96
@@ -21,7 +20,7 @@ class Popular(NextPlaceModel):
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
-        checkins = torch.bincount(dataset.inter_feat[PLACE], minlength=self.n_items)
+        checkins = torch.bincount(dataset.log.place, minlength=self.n_items)
         self.keep(by_popularity=-1.0 - checkins.argsort(descending=True, stable=True).argsort())
 
     def scores(self, histories: Histories) -> Tensor:

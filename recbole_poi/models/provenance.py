@@ -83,6 +83,11 @@ def loaded_code_hash(model_class: type) -> str:
     return _hash(_describe(model_class, set()))
 
 
+def names_in_code(model_class: type) -> frozenset[str]:
+    """The texts in a user's class, and in their code that it names, that could be the key of a setting."""
+    return frozenset(part for part in _describe(model_class, set()) if isinstance(part, str) and part.isidentifier())
+
+
 def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
     """The constants and instructions of a value, and of the user's functions and classes that it names."""
     if isinstance(value, int | float | str | bytes | None):

@@ -1,14 +1,9 @@
 """The one place where a model's name leads to its class and its default settings."""
 
 import importlib
-import importlib.util
 import inspect
-import os
-import sys
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from recbole.model.abstract_recommender import SequentialRecommender
@@ -16,7 +11,8 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown
 from recbole_poi.files import PROPERTIES, PathLike
-from recbole_poi.models import provenance, stock
+from recbole_poi.models import importing, provenance, stock
+from recbole_poi.settings.merge import merge
 from recbole_poi.settings.text import read_settings, shipped_settings
 
 OURS = {
@@ -28,7 +24,6 @@ OURS = {
     "UserMarkov": "counting",
 }
 BUILT_IN = (*OURS, *stock.RUNNABLE)
-# By name, so that no subclass of a user's is replayed without asking.
 REPLAYED = ("GSBPL", "S2GRec", "HabitRec", *stock.REPLAYABLE)
 
 
@@ -41,6 +36,7 @@ class Model:
     files: tuple[Path, ...] = ()
     files_hash: str = ""
     loaded_hash: str = ""
+    names_in_code: frozenset[str] = frozenset()  # which may be settings that it reads
 
     @property
     def code(self) -> dict[str, str]:
@@ -63,7 +59,8 @@ _imported: dict[tuple[Path, str], Model] = {}  # by file and name
 def register(model_class: type, settings_file: PathLike | None = None) -> None:
     """Make a model of your own known by its class name.
 
-    Its default settings are in `settings_file`, or else in `ClassName.yaml` beside the class's source file.
+    Its default settings are in `settings_file`, or else in `ClassName.yaml` beside the class's source file, over those
+    of any built-in model that it subclasses.
     """
     _registered[model_class.__name__] = _own_model(model_class, settings_file)
 
@@ -76,15 +73,28 @@ def _own_model(model_class: type, settings_file: PathLike | None = None) -> Mode
         raise InputError(f"{name} is the name of a built-in model. Give your class another name.")
     source = getattr(inspect.getmodule(model_class), "__file__", None) or "notebook"
     path = Path(settings_file).expanduser() if settings_file else Path(source).with_name(f"{name}.yaml")
-    defaults = read_settings(path) if settings_file or path.exists() else {}
+    inherited = [_defaults(base.__name__) for base in reversed(model_class.__mro__) if is_built_in(base)]
+    defaults = merge(*inherited, read_settings(path) if settings_file or path.exists() else {})
     files = (*provenance.source_files(model_class), path.resolve())
-    return Model(
-        name, model_class, defaults, files, provenance.files_hash(files), provenance.loaded_code_hash(model_class)
+    hashes = provenance.files_hash(files), provenance.loaded_code_hash(model_class)
+    names = provenance.names_in_code(model_class) | set(
+        getattr(getattr(model_class, "Settings", None), "model_fields", ())
     )
+    return Model(name, model_class, defaults, files, *hashes, names)
 
 
-def find(name: str) -> Model:
-    """The model called `name` in any letter case, or the class that `file.py:Class` names, as that file is now."""
+def is_built_in(model_class: type) -> bool:
+    return model_class.__name__ in BUILT_IN and model_class.__module__.partition(".")[0] in ("recbole", "recbole_poi")
+
+
+def find(name: str | type) -> Model:
+    """The model of a class, that called `name` in any letter case, or that of `file.py:Class` as the file is now."""
+    if isinstance(name, type):
+        known = _registered.get(name.__name__)
+        if not is_built_in(name) and not (known and known.cls is name):
+            register(name)
+        name = name.__name__
+    name = str(name)
     if ":" in name:
         file, _, name = name.rpartition(":")
         model = _from_file(Path(file).expanduser(), name)
@@ -117,28 +127,9 @@ def _from_file(path: Path, name: str) -> Model:
     registered = _registered.get(name)
     model = registered if registered and registered.files[0] == key[0] else _imported.get(key)
     if model is None or provenance.files_hash(model.files) != model.files_hash:
-        _forget_modules(model.files[1:] if model else ())
-        model = _own_model(_import_class(path, name))
+        importing.forget_modules(model.files[1:] if model else ())
+        with importing.beside(path):
+            model = _own_model(importing.import_class(path, name))
+        importing.remember_neighbours(model.files)
     _imported[key] = model
     return model
-
-
-def _forget_modules(files: tuple[Path, ...]) -> None:
-    """So that importing reads these files again. Python's own cache misses an edit within the same second."""
-    stems = {file.parent.name if file.stem == "__init__" else file.stem for file in files}
-    for name in [name for name in list(sys.modules) if name.rpartition(".")[2] in stems]:
-        if (file := getattr(sys.modules[name], "__file__", None)) and Path(file).resolve() in files:
-            del sys.modules[name]
-            Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
-
-
-def _import_class(path: Path, name: str) -> type:
-    if not path.is_file() or path.suffix != ".py":
-        raise InputError(f"{path} is not a Python file. Give --model=FILE.py:Class.")
-    file = str(path.resolve())
-    module = ModuleType(f"recbole_poi_user_{path.stem}_{zlib.crc32(os.fsencode(file)):x}".replace(".", "_"))
-    module.__file__, sys.modules[module.__name__] = file, module
-    exec(compile(path.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    if not inspect.isclass(getattr(module, name, None)):
-        raise unknown(f"class of {path}", name, dict(inspect.getmembers(module, inspect.isclass)))
-    return getattr(module, name)

@@ -6,12 +6,18 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.errors import InputError, unknown, validated
 from recbole_poi.files import PROPERTIES
 from recbole_poi.models import registry
 from recbole_poi.settings.limits import check_limits
 from recbole_poi.settings.merge import Settings, merge
+from recbole_poi.settings.recbole_keys import (
+    FOR_THE_MODEL,
+    RECBOLE_KEYS,
+    TRANSFORM_KEYS,
+    refusal,
+    say_what_had_no_effect,
+)
 from recbole_poi.settings.schema import RunSettings, Schema
 from recbole_poi.settings.text import shipped_settings
 
@@ -23,37 +29,61 @@ logger = logging.getLogger(__name__)
 def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = False) -> Settings:
     """All settings of one run as plain values, with `model` and `dataset`. Resolving them again changes nothing.
 
-    The limits on sizes do not apply to settings that a run has `stored`.
+    All that is wrong with them is refused in one message. The limits on sizes do not apply to what a run has `stored`.
     """
     asked = dict(asked)
-    model = registry.find(str(asked.pop("model", DEFAULT_MODEL)))
+    model = registry.find(asked.pop("model", DEFAULT_MODEL))
     dataset = str(asked.pop("dataset", DEFAULT_DATASET))
     own = {key: value for key, value in model.defaults.items() if key not in RunSettings.model_fields}
-    for key in [key for key in asked if key not in RunSettings.model_fields and key not in own]:
-        _check_known(key, own)
-        del asked[key]
-        if warn_unused:
-            logger.warning("%s does not use --%s, a setting of other models.", model.name, key)
+    others = {key: asked.pop(key) for key in list(asked) if key not in RunSettings.model_fields and key not in own}
+    read = {key: others.pop(key) for key in list(others) if _reads(model, key)}
+    faults = list(filter(None, (_fault(key, value, model) for key, value in others.items())))
+
     # The dataset YAML fills the filter and protocol later, once the data shows whether it brings its own split.
     values = merge(shipped_settings(PROPERTIES / "overall.yaml"), model.defaults, asked)
-    shared = validated(RunSettings, {key: value for key, value in values.items() if key not in own})
     schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.name in registry.BUILT_IN)
-    particular = validated(schema, {key: values[key] for key in own})
-    settings = {"model": model.name, "dataset": dataset} | shared.model_dump() | particular.model_dump()
+    declared = {key: read.pop(key) for key in list(read) if key in schema.model_fields}
+    settings: Settings = {"model": model.name, "dataset": dataset}
+    for part, given in (
+        (RunSettings, {key: value for key, value in values.items() if key not in own}),
+        (schema, {key: values[key] for key in own} | declared),
+    ):
+        try:
+            settings |= validated(part, given).model_dump()
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError("\n".join(faults))
     if not stored:
         check_limits(settings, own if model.name in registry.BUILT_IN else ())
-    return settings
+    if warn_unused:
+        _warn_of_unused(others, model)
+    return settings | read
 
 
-def _check_known(key: str, own: Settings) -> None:
+def _reads(model: registry.Model, key: str) -> bool:
+    """A RecBole model has no list of its settings. Those of a user's are the ones that its code names."""
+    if model.name in registry.BUILT_IN or key in RECBOLE_KEYS.difference(FOR_THE_MODEL):
+        return False
+    return key in model.names_in_code or key in TRANSFORM_KEYS
+
+
+def _fault(key: str, value: Any, model: registry.Model) -> str | None:
+    """What is wrong with a setting that this model does not have."""
+    if key in RECBOLE_KEYS:
+        return refusal(key, value)
     of_models = registry.setting_names()
     if key in of_models:
-        return
-    for file in ("overall.yaml", "dataset/sample.yaml"):
-        if key in shipped_settings(RECBOLE_PROPERTIES / file):
-            mend = "Use --output for the run's folder." if key == "checkpoint_dir" else "Remove it."
-            raise InputError(f"RecBole's setting {key!r} would have no effect on any model here. {mend}")
-    raise unknown("setting", key, {*RunSettings.model_fields, *own, *of_models, "model", "dataset", "source", "output"})
+        return None
+    known = {*RunSettings.model_fields, *model.defaults, *of_models, *RECBOLE_KEYS, *model.names_in_code}
+    return str(unknown("setting", key, {*known, "model", "dataset", "source", "output"}))
+
+
+def _warn_of_unused(unused: Settings, model: registry.Model) -> None:
+    say_what_had_no_effect(unused)
+    if of_others := [f"--{key}" for key in unused if key not in RECBOLE_KEYS]:
+        kind = "settings" if of_others[1:] else "a setting"
+        logger.warning("%s does not use %s, %s of other models.", model.name, ", ".join(of_others), kind)
 
 
 def _schema_like(defaults: Settings, sizes: bool) -> type[Schema]:

@@ -16,8 +16,8 @@ from recbole_poi.batches.needs import Needs
 from recbole_poi.batches.windows import windows
 from recbole_poi.compat import rebound, subclass_with
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.fields import PLACE
 from recbole_poi.host import no_anomaly_detection
+from recbole_poi.models.base import check_dataset
 
 with no_anomaly_detection():  # importing any of them imports SINE, which turns it on for the whole process
     from recbole.model.sequential_recommender import bert4rec, fearec, repeatnet, s3rec, shan, sine
@@ -65,15 +65,17 @@ class FEARec(fearec.FEARec):
     """It draws another window with the same target until it finds a different one, so it gets distinct windows."""
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
-        rows = windows(dataset.queries, config["MAX_ITEM_LIST_LENGTH"])
-        repeated = pd.DataFrame(torch.column_stack([rows[PLACE], rows[f"{PLACE}_list"]]).numpy()).duplicated()
+        check_dataset(dataset)
+        rows, place = windows(dataset.queries, dataset), dataset.iid_field
+        columns = torch.column_stack([rows[place], rows[place + dataset.names.list_suffix]])
+        repeated = pd.DataFrame(columns.numpy()).duplicated()
         distinct = {name: column[torch.tensor(~repeated.to_numpy())] for name, column in rows.interaction.items()}
         construct = rebound(fearec.FEARec.__init__, FEAEncoder=_QuietEncoder)
         construct(self, config, SimpleNamespace(num=dataset.num, inter_feat=distinct))
 
     def get_same_item_index(self, dataset: Any) -> dict[int, Any]:
         """RecBole's version compares every row with every other."""
-        target = dataset.inter_feat[PLACE].numpy()
+        target = dataset.inter_feat[self.ITEM_ID].numpy()
         return pd.Series(target).groupby(target).indices
 
 

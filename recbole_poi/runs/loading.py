@@ -26,7 +26,7 @@ class SavedRun:
     result: dict[str, Any]
 
 
-def load_run(folder: RunFolder, model: str | None, overrides: Settings, refit: bool = False) -> SavedRun:
+def load_run(folder: RunFolder, model: str | type | None, overrides: Settings, refit: bool = False) -> SavedRun:
     """The held-out model or, with `refit`, the one trained on all check-ins if there is one.
 
     If another process replaces the run meanwhile, it is read again.
@@ -52,7 +52,7 @@ def _state(folder: RunFolder) -> tuple[Any, ...]:
         return (waiting,)
 
 
-def _load(folder: RunFolder, model: str | None, overrides: Settings, refit: bool) -> SavedRun:
+def _load(folder: RunFolder, model: str | type | None, overrides: Settings, refit: bool) -> SavedRun:
     manifest, stored = folder.manifest(), folder.settings()
     found = registry.find(model or stored["model"])
     if found.name != stored["model"]:

@@ -23,17 +23,22 @@ class ModelRun:
     """One model on one task. Constructing it checks all that can be checked before anything is written."""
 
     def __init__(
-        self, settings: Settings, task: Task, started: float | None = None, model: registry.Model | None = None
+        self,
+        settings: Settings,
+        task: Task,
+        started: float | None = None,
+        model: registry.Model | None = None,
+        trainer: POITrainer | None = None,
     ) -> None:
         self.started = started or perf_counter()
         self.settings, self.task = settings, task
         task.check_trainable()
         self.model = model or registry.find(settings["model"])
-        self.trainer = POITrainer(build_model(settings, task, self.model))
+        self.trainer = trainer or POITrainer.of(build_model(settings, task, self.model))
         for split in ("valid", "test"):
             self.trainer.built.loader(split)
 
-    def execute(self, folder: RunFolder, restart: bool, test: bool = True) -> dict[str, Any]:
+    def execute(self, folder: RunFolder, restart: bool, test: bool = True, validate: bool = True) -> dict[str, Any]:
         """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
         folder.settle()
         if restart:
@@ -42,7 +47,7 @@ class ModelRun:
         with run.logging():
             prepared = perf_counter()
             self._announce(folder)
-            self.trainer.train(run / names.CHECKPOINT, run / names.TENSORBOARD, owner=run.identity())
+            self.trainer.train(run / names.CHECKPOINT, run / names.TENSORBOARD, validate, owner=run.identity())
             if not test:
                 return self._training_report()
             result = self._test(run, prepared)
@@ -83,7 +88,7 @@ class ModelRun:
         if self.settings["refit"]:
             logger.info("Refitting on all check-ins for %d epochs.", progress.best_epoch)
             settings = self.settings | {"epochs": progress.best_epoch}
-            refit = POITrainer(build_model(settings, self.task.all_train(), self.model))
+            refit = POITrainer.of(build_model(settings, self.task.all_train(), self.model))
             events = folder / names.TENSORBOARD / "refit"
             refit.train(folder / names.REFIT_CHECKPOINT, events, validate=False, owner=folder.identity())
             save_tensors(folder / names.REFIT_WEIGHTS, refit.model.state_dict())

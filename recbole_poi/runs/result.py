@@ -161,5 +161,5 @@ def _baseline(name: str, settings: Settings, task: Task) -> dict[str, Any]:
     key, measured = (name, str(shared)), _baselines.setdefault(task, {})
     if key not in measured:
         resolved = resolve({"model": name, "threads": settings["threads"], **shared}, stored=True)
-        measured[key] = POITrainer(build_model(resolved, task, blank=True)).measure("test")
+        measured[key] = POITrainer.of(build_model(resolved, task, blank=True)).measure("test")
     return measured[key]

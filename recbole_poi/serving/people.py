@@ -11,11 +11,10 @@ import torch
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.times import parse_times
-from recbole_poi.conversion.zones import clock_to_utc, offsets_at, zones_at
+from recbole_poi.conversion.zones import checkin_zones, clock_to_utc, offsets_at
 from recbole_poi.data.log import Checkins, Queries
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
-from recbole_poi.fields import LATITUDE, LONGITUDE
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,7 @@ def queries_for(people: People, visible: torch.Tensor, at: str | datetime | None
         moment = parse_times(pd.Series([str(at)], index=[1], dtype=TEXT), Options(), "--at")
         if np.isnan(moment.clock[0]):
             raise InputError(f"--at={at} is not a time. Write it as 2024-05-17T19:30.")
-        here = places.iloc[targets.place.numpy() - 1]
-        zone = pd.Categorical(zones_at(here[LATITUDE].to_numpy(), here[LONGITUDE].to_numpy()))
+        zone = checkin_zones(places.iloc[targets.place.numpy() - 1], np.arange(len(people)))
         # Where the data's own offsets differ from the zone at the place, the model has learned the data's clock.
         drift = (targets.local_time - targets.time).numpy() / 60 - offsets_at(targets.time.numpy(), zone)
         clock = moment.clock.repeat(len(people))

@@ -13,7 +13,7 @@ from torch import Tensor
 from recbole_poi.conversion.options import take_options
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.data.ragged import spread
-from recbole_poi.errors import InputError, validated
+from recbole_poi.errors import InputError, needs_coordinates, validated
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, PLACE
 from recbole_poi.files import PathLike
 from recbole_poi.nn.geography import distance_km
@@ -28,7 +28,7 @@ from recbole_poi.training.ranking import check_scores
 _ROWS_PER_PART = 1 << 18
 
 
-def load(run_dir: PathLike, model: str | None = None, use_gpu: bool = True) -> "Recommender":
+def load(run_dir: PathLike, model: str | type | None = None, use_gpu: bool = True) -> "Recommender":
     """Open a finished run. `model` is `file.py:Class`, for a model of your own that is not registered."""
     return Recommender(RunFolder(run_dir), model, use_gpu)
 
@@ -53,7 +53,7 @@ def _slices(length: int, size: int) -> Iterator[slice]:
 class Recommender:
     """A run's model: the refitted one, if the run has one."""
 
-    def __init__(self, folder: RunFolder, model: str | None, use_gpu: bool) -> None:
+    def __init__(self, folder: RunFolder, model: str | type | None, use_gpu: bool) -> None:
         self._built = load_run(folder, model, {"use_gpu": use_gpu}, refit=True).built
         self.config, self.model, self.task = self._built.config, self._built.model, self._built.task
         task = self.task
@@ -124,6 +124,8 @@ class Recommender:
         if at is None and self.timed:
             raise InputError("This model was trained with target_time. Give the time of the visit with --at.")
         checked = validated(Filters, filters)
+        if checked.within_km:
+            self.check_located("--within_km")
         masks = self._offers.masks(checked)
         visible = self._every_checkin if people.log is self.task.log else torch.arange(len(people.log))
         top = min(checked.top, len(self.task.place_ids))
@@ -137,9 +139,14 @@ class Recommender:
     def draw(self, path: PathLike, people: People, lists: pd.DataFrame, private_category: Any = None) -> None:
         """Write a page with a map of each person's history and ranked places."""
         path, places = Path(path).expanduser(), self.task.city.places
+        self.check_located("--map")
         check_map(people, path)
         public = self._offers.masks(validated(Filters, {"private_category": private_category}))[0]
         write_map(path, self.label, people, lists, places, places[public[1:].numpy()])
+
+    def check_located(self, what: str) -> None:
+        if not self.task.located:
+            raise needs_coordinates(what, self.config["dataset"])
 
     @property
     def label(self) -> str:

@@ -13,17 +13,19 @@ ConfigFiles = PathLike | Sequence[PathLike] | None
 
 # These change neither the data of a run nor, beyond rounding and the draws of dropout, its figures.
 INCIDENTAL = ("data_path", "show_progress", "use_gpu", "gpu_id", "cuda_graphs", "threads")
-_VERBATIM = ("model", "dataset", "data_path", "gpu_id", "separator")
+_VERBATIM = ("model", "dataset", "data_path", "gpu_id", "separator", "field_separator", "seq_separator")
 
 
 def user_settings(config_files: ConfigFiles, overrides: Mapping[str, Any]) -> Settings:
     """What the user asked for: the config files in order, then `overrides`, where text is read as YAML."""
-    parsed = {
-        key: str(value) if key in _VERBATIM else parse_value(value) if isinstance(value, str) else value
-        for key, value in overrides.items()
-        if not (key in _VERBATIM and value is None)
-    }
+    parsed = {key: _parsed(key, value) for key, value in overrides.items() if key not in _VERBATIM or value is not None}
     return merge(*map(read_settings, listed_files(config_files)), parsed)
+
+
+def _parsed(key: str, value: Any) -> Any:
+    if key in _VERBATIM:
+        return value if isinstance(value, type) else str(value)  # a model may be a class
+    return parse_value(value) if isinstance(value, str) else value
 
 
 def listed_files(config_files: ConfigFiles) -> list[Path]:

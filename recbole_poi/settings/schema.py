@@ -8,6 +8,7 @@ from recbole.evaluator import metric_types
 from recbole.utils import EvaluatorType
 
 from recbole_poi.errors import unknown
+from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, OFFSET
 from recbole_poi.settings.intervals import parse_intervals
 from recbole_poi.settings.text import as_list
 
@@ -15,6 +16,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
+Name = Annotated[str, Field(min_length=1)]
 Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Listed = BeforeValidator(as_list)
 
@@ -85,6 +87,13 @@ class RunSettings(Schema):
     item_inter_num_interval: str | None
     benchmark_filename: Annotated[list[str], Listed, Field(min_length=3, max_length=3)] | None
     eval_args: EvalArgs
+    USER_ID_FIELD: Name
+    ITEM_ID_FIELD: Name
+    TIME_FIELD: Name
+    ITEM_LIST_LENGTH_FIELD: Name
+    LIST_SUFFIX: Name
+    NEG_PREFIX: Name
+    field_separator: str
 
     seed: int = Field(ge=0, lt=2**31)
     reproducibility: bool
@@ -124,6 +133,21 @@ class RunSettings(Schema):
             return None
         parse_intervals(str(value))  # YAML reads a closed interval as a list
         return re.sub(r"[\s']", "", str(value))
+
+    @field_validator("field_separator")
+    @classmethod
+    def _one_character(cls, text: str) -> str:
+        character = text.replace("\\t", "\t")
+        if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+            raise ValueError("Give one character")
+        return character
+
+    @model_validator(mode="after")
+    def _fields_differ(self) -> "RunSettings":
+        names = [self.USER_ID_FIELD, self.ITEM_ID_FIELD, self.TIME_FIELD, self.ITEM_LIST_LENGTH_FIELD]
+        if len({*names, CATEGORY, LATITUDE, LONGITUDE, OFFSET}) < len(names) + 4:
+            raise ValueError(f"Each of the fields {', '.join(names)} needs a name that no other field has.")
+        return self
 
     @model_validator(mode="after")
     def _known_metrics(self) -> "RunSettings":

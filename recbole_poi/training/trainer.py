@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 import torch
+from recbole.config import Config
 from recbole.trainer import Trainer
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
@@ -19,11 +20,12 @@ from recbole_poi.batches.batcher import Batch
 from recbole_poi.batches.cutting import Capacities
 from recbole_poi.batches.eval_loader import Answers, EvalLoader
 from recbole_poi.batches.train_loader import TrainLoader
+from recbole_poi.batches.windows import explaining
 from recbole_poi.compat import rebound
 from recbole_poi.errors import InputError
 from recbole_poi.files import naming, private_folder
 from recbole_poi.host import matmul_precision, no_anomaly_detection, seeded, torch_threads
-from recbole_poi.models.build import BuiltModel, hooks_of, load_weights
+from recbole_poi.models.build import BuiltModel, hooks_of, load_weights, needs_of
 from recbole_poi.printing import shows_bars
 from recbole_poi.training import replay
 from recbole_poi.training.checkpoint import Checkpoint, Progress, Weights
@@ -41,13 +43,15 @@ logger = logging.getLogger(__name__)
 
 class POITrainer(Trainer):
     optimizer: Any  # None for a model that does not train
+    built: BuiltModel  # the model with its data
 
-    def __init__(self, built: BuiltModel) -> None:
-        config, places = built.config, built.view.item_num - 1
-        self.built, self.needs, self.hooks = built, built.batcher.needs, hooks_of(built.model)
+    def __init__(self, config: Config, model: Any) -> None:
+        places, self.needs, self.hooks = model.n_items - 1, needs_of(model, config), hooks_of(model)
         construct = rebound(Trainer.__init__, get_tensorboard=lambda logger: None)  # or it writes ./log_tensorboard
-        construct(self, config, built.model)
-        self.logger, self.threads, self.memory = logger, threads_for(built), PeakMemory()
+        construct(self, config, model)
+        self.logger, self.memory = logger, PeakMemory()
+        self.verbose, self.show_progress = True, config["show_progress"]
+        self.callback: Callable[[int, float], Any] | None = None  # of each epoch and its valid score
         self.eval_collector, self.evaluator = RankCollector(config), RankEvaluator(config)
         if self.eval_collector.register.need("rec.items") and max(config["topk"]) > places:
             raise InputError(f"--topk={max(config['topk'])}, but these metrics can list only {places} places.")
@@ -55,8 +59,18 @@ class POITrainer(Trainer):
         self.resumed_seconds = 0.0  # spent before this process took over
         self.best_weights: Weights = {}
         self._loss_terms: Callable[[Batch], Tensor] = partial(replay.loss_terms, self.model)
-        self._owner = ""
+        self._checkpoint, self._owner = Path(), ""
         self._tables: dict[str, Metrics | None] = {}
+
+    @classmethod
+    def of(cls, built: BuiltModel) -> "POITrainer":
+        trainer = cls(built.config, built.model)
+        trainer.built = built
+        return trainer
+
+    @property
+    def threads(self) -> int:
+        return threads_for(self.config, self.needs, self.built.view.item_num)
 
     def train(self, checkpoint: Path, tensorboard: Path, validate: bool = True, owner: str = "") -> None:
         """Fit, going on from `checkpoint` if it exists, and leave the best epoch's weights in the model.
@@ -66,7 +80,7 @@ class POITrainer(Trainer):
         if self.optimizer is None:
             self.progress.valid = self.measure("valid") if validate else {}
             return
-        self.saved_model_file, self._owner = checkpoint, f"{owner}/{checkpoint.name}"
+        self._checkpoint, self._owner = checkpoint, f"{owner}/{checkpoint.name}"
         # Once it has freed a block this large, glibc keeps smaller ones, and a step pays no page fault for every 4 kB.
         torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
         train_data = TrainLoader(self.built.batcher)
@@ -79,11 +93,6 @@ class POITrainer(Trainer):
                 self._fit(train_data, self.built.loader("valid", keep=True) if validate else None, tensorboard)
         self.model.load_state_dict(self.best_weights)
 
-    def evaluate(self, eval_data: EvalLoader, *args: Any, **kwargs: Any) -> Metrics:
-        self.eval_collector.start(len(eval_data.queries))
-        with torch_threads(self.threads):
-            return super().evaluate(eval_data, *args, **kwargs)
-
     def measure(self, split: str) -> dict[str, Metrics | None]:
         """The metric tables `split`, `split_revisit` and `split_new` of the model as it stands."""
         loader = self.built.loader(split)
@@ -93,8 +102,13 @@ class POITrainer(Trainer):
     def step(self, batch: Batch) -> Tensor:
         """One step of the optimiser. Returns the terms of the loss, which the next step may overwrite."""
         self.optimizer.zero_grad()
-        with no_anomaly_detection(), matmul_precision(self.config["matmul_precision"]):
-            terms = self._loss_terms(batch.to(self.device))
+        batch = batch.to(self.device)
+        with (
+            no_anomaly_detection(),
+            matmul_precision(self.config["matmul_precision"]),
+            explaining(batch, self.built.view),
+        ):
+            terms = self._loss_terms(batch)
             terms.sum().backward()
         if self.clip_grad_norm:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), **self.clip_grad_norm)
@@ -116,7 +130,7 @@ class POITrainer(Trainer):
 
     @property
     def _bars(self) -> bool:
-        return self.config["show_progress"] and shows_bars()
+        return self.show_progress and shows_bars()
 
     def _seeded(self, seed: int) -> AbstractContextManager[None]:
         return seeded(seed, self.device, self.config["reproducibility"])
@@ -151,7 +165,7 @@ class POITrainer(Trainer):
             naming(tensorboard),
             SummaryWriter(events, purge_step=self.start_epoch) as self.tensorboard,
         ):
-            self.fit(train_data, valid_data, show_progress=self._bars)
+            super().fit(train_data, valid_data, self.verbose, show_progress=self._bars, callback_fn=self.callback)
         self._loss_terms = partial(replay.loss_terms, self.model)  # frees the recording
         for path in tensorboard.rglob("*"):
             path.chmod(0o700 if path.is_dir() else 0o600)
@@ -201,7 +215,9 @@ class POITrainer(Trainer):
             )
 
     def _measure(self, loader: EvalLoader, show_progress: bool) -> dict[str, Metrics | None]:
-        overall = self.evaluate(loader, load_best_model=False, show_progress=show_progress)
+        self.eval_collector.start(len(loader.queries))
+        with torch_threads(self.threads):
+            overall = super().evaluate(loader, load_best_model=False, show_progress=show_progress)
         kinds = self.evaluator.by_kind(self.eval_collector.data_struct)
         return {loader.split: overall} | {f"{loader.split}_{kind}": table for kind, table in kinds.items()}
 
@@ -234,4 +250,4 @@ class POITrainer(Trainer):
         saved = Checkpoint(
             self.progress, self.cur_step, float(self.best_valid_score), self.best_weights, weights, state
         )
-        saved.write(self.saved_model_file, self._owner)
+        saved.write(self._checkpoint, self._owner)

@@ -17,6 +17,7 @@ import recbole_poi
 from recbole_poi import InputError
 from recbole_poi.commands import processes, runner
 from recbole_poi.training import threads
+from recbole_poi.training.trainer import POITrainer
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT / 'docs/example/last_places.py'}:LastPlaces"
@@ -121,7 +122,7 @@ def test_bad_counts_are_refused(town, flag):
 def test_threads_follow_the_work(asked, expected, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
     monkeypatch.setattr(threads.joblib, "cpu_count", lambda: 6)
-    assert threads.threads_for(tiny("GSBPL", **asked)[0]) == expected
+    assert POITrainer.of(tiny("GSBPL", **asked)[0]).threads == expected
 
 
 def test_a_run_trains_and_ranks_on_its_threads_and_puts_the_hosts_back(town, monkeypatch):

@@ -44,7 +44,7 @@ def test_a_seeded_search_goes_on_after_an_interruption(town, algo, monkeypatch):
     Path("space").write_text("embedding_size quniform 2,16,2\nlearning_rate loguniform -6,-2\n")
     asked = town | {"params_file": "space", "algo": algo, "max_evals": 7, "epochs": 1}
     unbroken = recbole_poi.tune(EXAMPLE, **asked)
-    fits, fit = [], POITrainer.fit
+    fits, fit = [], POITrainer._fit
 
     def interrupted(self, *args, **kwargs):
         fits.append(None)
@@ -52,7 +52,7 @@ def test_a_seeded_search_goes_on_after_an_interruption(town, algo, monkeypatch):
             raise KeyboardInterrupt
         return fit(self, *args, **kwargs)
 
-    monkeypatch.setattr(POITrainer, "fit", interrupted)
+    monkeypatch.setattr(POITrainer, "_fit", interrupted)
     with pytest.raises(KeyboardInterrupt):
         recbole_poi.tune(EXAMPLE, **asked, output="out")
     pd.testing.assert_frame_equal(recbole_poi.tune(EXAMPLE, **asked, output="out").trials, unbroken.trials)

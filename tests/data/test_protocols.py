@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from recbole_poi import InputError, run, stats
-from recbole_poi.batches.windows import windows
 from recbole_poi.conversion.atomic import City
 from recbole_poi.data import task as task_module
 from recbole_poi.data.task import Task, split_city
@@ -24,7 +23,7 @@ def splits(task):
 
 def histories(task, split):
     queries = task.queries(split)
-    seen = windows(queries, 50)["item_id_list"].tolist()
+    seen = [queries.log.place[queries.visible[b:e]].tolist() for b, e in zip(queries.begin, queries.end, strict=True)]
     return [
         "".join(task.place_ids[p - 1] for p in row if p) + ">" + task.place_ids[int(t) - 1]
         for row, t in zip(seen, queries.targets.place, strict=True)

@@ -7,10 +7,14 @@ from recbole_poi.models import registry
 from recbole_poi.models.gsbpl.encoder import GraphEncoder
 from recbole_poi.models.s2grec import model as s2grec
 from recbole_poi.models.s2grec.gsan import StructureBias
+from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.model_run import ModelRun
 from recbole_poi.settings.text import shipped_settings
 from recbole_poi.testing import ModelContract
+from recbole_poi.testing.probes import tiny_city
 from recbole_poi.testing.vital_signs import dead_parts
 
+EXAMPLES = Path(__file__).parents[2] / "docs/example"
 LARGE_CATALOGUE = {"sampled_softmax_above": 0, "softmax_samples": 16}
 
 
@@ -108,11 +112,31 @@ class TestSINE(Stock):
 
 
 class TestTheExampleOfTheDocs(ModelContract):
-    model = f"{Path(__file__).parents[2] / 'docs/example/last_places.py'}:LastPlaces"
+    model = f"{EXAMPLES / 'last_places.py'}:LastPlaces"
 
 
 class TestTheExampleWithAPlan(ModelContract):
-    model = f"{Path(__file__).parents[2] / 'docs/example/recent_places.py'}:RecentPlaces"
+    model = f"{EXAMPLES / 'recent_places.py'}:RecentPlaces"
+
+
+class TestTheTimeAwareExample(ModelContract):
+    model = f"{EXAMPLES / 'time_aware.py'}:TimeAware"
+
+
+class TestTheRecipeWithTransitions(ModelContract):
+    model = f"{EXAMPLES / 'recipes.py'}:Crowd"
+
+    def test_it_follows_a_planted_pattern(self, tmp_path):
+        run = ModelRun(*self.prepared(tiny_city(planted=True)))
+        assert run.execute(RunFolder(tmp_path), restart=True)["test"]["recall@1"] == 1
+
+
+class TestTheRecipeWithWindows(ModelContract):
+    model = f"{EXAMPLES / 'recipes.py'}:Windowed"
+
+
+class TestTheRecipeWithOnePass(ModelContract):
+    model = f"{EXAMPLES / 'recipes.py'}:OnePass"
 
 
 def test_each_model_that_we_wrote_or_patched_is_under_contract():

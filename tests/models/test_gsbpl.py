@@ -255,7 +255,7 @@ def test_the_two_l2_terms_cover_every_parameter_once():
 def test_each_group_keeps_its_own_rate_as_the_rates_decay(learner, tmp_path):
     rates = {"learning_rate": 0.02, "learning_rate_decay": 0.5, "pass_through_rate": 0.1}
     built, _ = tiny("GSBPL", embedding_size=SIZE, epochs=3, learner=learner, show_progress=False, **rates)
-    trainer, model = POITrainer(built), built.model
+    trainer, model = POITrainer.of(built), built.model
     trainer.train(tmp_path / "checkpoint.npz", tmp_path)
     rate = {id(p): group["lr"] for group in trainer.optimizer.param_groups for p in group["params"]}
     found = [rate[id(p)] for p in (model.place_embedding.weight, model.output.weight, model.online.gates)]

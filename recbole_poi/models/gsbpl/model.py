@@ -32,7 +32,7 @@ class GSBPL(DotProductModel):
         super().__init__(config, dataset)
         self.settings = settings = Settings.of(config)
         stride = partial(torch.full_like, fill_value=settings.graph_stride)
-        self.needs = Needs(history_cap=config["MAX_ITEM_LIST_LENGTH"], stride=stride, rows_grow=True)
+        self.needs = Needs(history_cap=config["MAX_ITEM_LIST_LENGTH"], stride=stride, rows_grow=True, coordinates=True)
         self.planner = Planner(settings, dataset)
         size = settings.embedding_size
         self.user_embedding = self.embedding(dataset.user_num, size, 0)  # a user without a train row adds nothing

@@ -30,7 +30,7 @@ def _stride(targets: Tensor) -> Tensor:
 
 
 class HabitRec(PlannedModel):
-    needs = Needs(stride=_stride, target_time=True)
+    needs = Needs(stride=_stride, target_time=True, coordinates=True)
 
     class Settings(Schema):
         embedding_size: PositiveInt

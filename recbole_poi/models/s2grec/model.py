@@ -28,7 +28,7 @@ class S2GRec(DotProductModel):
     def __init__(self, config: Config, dataset: TrainView) -> None:
         super().__init__(config, dataset)
         self.settings = settings = Settings.of(config)
-        self.needs = Needs(history_cap=config["MAX_ITEM_LIST_LENGTH"])
+        self.needs = Needs(history_cap=config["MAX_ITEM_LIST_LENGTH"], coordinates=True)
         self.planner = Planner(settings, dataset, self.category, self.n_categories)
         size = settings.embedding_size
         self.place_embedding = self.embedding(self.n_items, size, settings.initializer_range)  # row 0 is the master

@@ -1,0 +1,1 @@
+half_life_hours: 3.0
