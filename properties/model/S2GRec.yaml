@@ -3,7 +3,7 @@ embedding_size: 160              # d
 n_layers: 1
 n_heads: 1
 initializer_range: 0.1           # standard deviation of the place embeddings
-dropout_prob: 0.3                # on the readout
+dropout_prob: 0.5                # on the readout
 MAX_ITEM_LIST_LENGTH: 50         # T: check-ins in a local graph
 max_hops: 3                      # longer paths share one bias, and have no category bias
 
@@ -30,5 +30,5 @@ loss_type: CE                    # or BPR
 train_batch_size: ~              # by the size of the data
 learning_rate: 0.0035
 learning_rate_decay: linear
-epochs: 4
+epochs: 5
 weight_decay: 0.00005            # 2γ

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -131,3 +132,16 @@ def test_a_run_trains_and_ranks_on_its_threads_and_puts_the_hosts_back(town, mon
     monkeypatch.setattr(model, "scores", lambda *args: seen.add(torch.get_num_threads()) or scores(*args))
     assert recbole_poi.run(EXAMPLE, **town, epochs=1, threads=3)["threads"] == 3
     assert (seen, torch.get_num_threads()) == ({3}, before)
+
+
+def test_local_classes_go_to_workers_and_one_that_cannot_be_pickled_runs_here(town, caplog):
+    class Local(recbole_poi.get_model("GRU4Rec")):
+        def calculate_loss(self, interaction):
+            Path(f"pid-{os.getpid()}").touch()
+            return super().calculate_loss(interaction)
+
+    locked = type("Locked", (Local,), {"lock": threading.Lock()})
+    found = recbole_poi.compare([Local, locked], **town, epochs=1, MAX_ITEM_LIST_LENGTH=5, jobs=2)
+    assert (found.failures, found.summary["test mrr"].nunique()) == ([], 1)
+    assert len(workers()) == 2 and os.getpid() in workers()
+    assert "Locked cannot go to another process" in caplog.text
