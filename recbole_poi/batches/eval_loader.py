@@ -49,26 +49,30 @@ class EvalLoader(FullSortEvalDataLoader):
         if mode != "full" and (split, mode) not in drawn:
             drawn[split, mode] = _draw_negatives(batcher.view, self.queries.targets.place, mode)
         self.negatives = drawn.get((split, mode))
-        self._kept: dict[int, tuple[Batch, Answers]] = {}
-        self._free_bytes = KEPT_BYTES if keep else 0
+        self._batches = torch.arange(len(self.queries)).split(batcher.scoring_size)
+        # Made now: plans that were kept between two batches' scores would pin those in the heap.
+        self._kept = list(self._first_plans()) if keep else []
 
     def __len__(self) -> int:
-        return -(-len(self.queries) // self.batcher.scoring_size)
+        return len(self._batches)
 
     def __iter__(self) -> Iterator[tuple[Batch, Answers]]:
-        for number, index in enumerate(torch.arange(len(self.queries)).split(self.batcher.scoring_size)):
-            yield self._kept.get(number) or self._make(number, index)
+        yield from self._kept
+        yield from map(self._make, self._batches[len(self._kept) :])
 
-    def _make(self, number: int, index: Tensor) -> tuple[Batch, Answers]:
+    def _make(self, index: Tensor) -> tuple[Batch, Answers]:
         queries, negatives = self.queries[index], None if self.negatives is None else self.negatives[index]
-        batch = self.batcher.for_scoring(queries)
-        answers = Answers(queries.targets.place, visited_places(queries), negatives)
-        if isinstance(batch, Planned):
-            size = batch.nbytes + sum(column.nbytes for column in answers.visited)
-            if size <= self._free_bytes:
-                self._kept[number] = batch, answers
-                self._free_bytes -= size
-        return batch, answers
+        return self.batcher.for_scoring(queries), Answers(queries.targets.place, visited_places(queries), negatives)
+
+    def _first_plans(self) -> Iterator[tuple[Batch, Answers]]:
+        free = KEPT_BYTES
+        for batch, answers in map(self._make, self._batches):
+            if not isinstance(batch, Planned):
+                return
+            free -= batch.nbytes + sum(column.nbytes for column in answers.visited)
+            if free < 0:
+                return
+            yield batch, answers
 
 
 def _draw_negatives(dataset: TrainView, target: Tensor, mode: str) -> Tensor:

@@ -50,7 +50,7 @@ def stats(
     """Describe a data set under the filter and protocol that `run` would use with the same settings."""
     asked = user_settings(config_files, {"dataset": dataset, **settings})
     tasks = Tasks(asked, source, overwrite)
-    resolved = resolve(asked, warn_unused=False)
+    resolved = resolve({"model": "Popular"} | asked, warn_unused=False)  # the default model takes seconds to import
     task = tasks.get(resolved)
     checkins, removed = task.city.checkins, task.city.record["filter_removed"]
     counts = pd.DataFrame(

@@ -90,7 +90,10 @@ class POITrainer(Trainer):
             else:
                 self._prepare(train_data)
             if not self.progress.finished:
-                self._fit(train_data, self.built.loader("valid", keep=True) if validate else None, tensorboard)
+                started = perf_counter()
+                valid_data = self.built.loader("valid", keep=self.epochs > 1) if validate else None
+                self.progress.valid_seconds += perf_counter() - started
+                self._fit(train_data, valid_data, tensorboard)
         self.model.load_state_dict(self.best_weights)
 
     def measure(self, split: str) -> dict[str, Metrics | None]:

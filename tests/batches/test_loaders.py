@@ -35,10 +35,10 @@ def test_each_target_meets_its_own_answer_however_many_batches_are_planned_at_on
     assert {1: max(chunks) == 50, 1_000_000: 50 < max(chunks) < 400, 1 << 30: len(chunks) == 2}[budget]
 
 
-@pytest.mark.parametrize(("budget", "made"), [(0, 8), (60_000, 7), (1 << 30, 4)])
-def test_valids_plans_are_kept_within_their_budget(budget, made, monkeypatch):
-    monkeypatch.setattr(eval_loader, "KEPT_BYTES", budget)
+@pytest.mark.parametrize(("plans_that_fit", "made"), [(0, 9), (1.5, 8), (9, 4)])
+def test_valids_plans_are_kept_within_their_budget(plans_that_fit, made, monkeypatch):
     built, _ = tiny("GSBPL", eval_batch_size=24)
+    monkeypatch.setattr(eval_loader, "KEPT_BYTES", plans_that_fit * next(iter(built.loader("valid")))[0].nbytes)
     plans, plan = [], built.model.planner.forward
     monkeypatch.setattr(built.model.planner, "forward", lambda *args: plans.append(None) or plan(*args))
     loader = built.loader("valid", keep=True)

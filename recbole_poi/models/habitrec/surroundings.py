@@ -44,7 +44,9 @@ class Surroundings:
         self.similar = self._visits_by_similar_users(crowd.favourites)
 
     def chunks(self) -> list[slice]:
-        """Of the candidates, small enough for the cache."""
+        """Of the candidates, small enough for the cache. A sample is small enough as it is."""
+        if self.plan.sample:
+            return [slice(0, self.size)]
         scores = _SCORES_PER_CHUNK.get(self.column.device.type, _SCORES_PER_CHUNK_ELSEWHERE)
         step = max(1, scores // max(self.askers, 1))
         return [slice(start, min(start + step, self.size)) for start in range(0, self.size, step)]
