@@ -27,7 +27,7 @@ def sort_tables(
     for table in logs:
         roles = table.layout.position.keys() | ({"user"} if options.one_user else set())
         missing = [role for role in ("user", "place") if role not in roles] + ["time"] * (not table.has_time)
-        _refuse(table, missing + ([] if located or places else _overlooked(table)), "--columns")
+        _refuse(table, missing + ([] if located else _overlooked(table)), "--columns")
         if options.one_user and "user" in table.layout.position and not history:
             raise InputError(f"{table.name} has a column of users{_columns_of(table)}. Leave --one_user out.")
     for table in places:

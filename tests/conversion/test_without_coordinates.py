@@ -69,6 +69,7 @@ def test_half_of_the_coordinates_is_still_a_mistake(town_table):
 
 def test_coordinates_under_other_names_are_not_dropped_and_prices_are_not_taken_for_them(town_table):
     table = town_table.rename(columns={"latitude": "north", "longitude": "east"})
-    with pytest.raises(InputError, match="--columns=latitude=NAME,longitude=NAME"):
-        recbole_poi.convert(table, "d")
+    for sources in (table, [table, table[["place", "category"]].drop_duplicates()]):
+        with pytest.raises(InputError, match="--columns=latitude=NAME,longitude=NAME"):
+            recbole_poi.convert(sources, "d")
     assert recbole_poi.convert(table.assign(north=12.75, east=4.5), "d").checkins == len(table)
