@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.ragged import look_up, segment_sum, take
 
 
@@ -26,8 +27,7 @@ class Counts(nn.Module):
         position = torch.searchsorted(keys, key)
         own_keys, own = torch.cat([padding, user * len(keys) + position]).unique(return_counts=True)
         total = segment_sum(torch.ones(len(key)), position, len(keys))
-        for name, table in {"keys": keys, "total": total, "own_keys": own_keys, "own": own.float()}.items():
-            self.register_buffer(name, table, persistent=False)
+        keep(self, keys=keys, total=total, own_keys=own_keys, own=own.float())
 
     def by_others(self, user: Tensor, key: Tensor) -> Tensor:
         """The count of each key without the user's own check-ins."""

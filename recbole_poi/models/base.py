@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from recbole_poi.batches.needs import Needs
 from recbole_poi.batches.plan import Labels, Plan, Planned
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError, needs_coordinates
@@ -84,8 +85,7 @@ class NextPlaceModel(SequentialRecommender, TrainingHooks):
 
     def keep(self, **tables: Tensor) -> None:
         """Keep tensors from the data: they follow the model to its device, and are rebuilt rather than saved."""
-        for name, table in tables.items():
-            self.register_buffer(name, table, persistent=False)
+        keep(self, **tables)
 
     def embedding(self, rows: int, size: int, scale: float) -> nn.Embedding:
         """A table of users or places. In a large catalogue its gradient is sparse."""

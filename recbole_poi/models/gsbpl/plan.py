@@ -9,6 +9,7 @@ from torch_geometric.utils import add_self_loops, sort_edge_index
 
 from recbole_poi.batches.graphs import Trajectories, distinct_per_batch
 from recbole_poi.batches.plan import BATCHES, TARGETS, Along, Plan
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, spread, take
 from recbole_poi.data.train_view import TrainView
@@ -77,7 +78,7 @@ class Planner(nn.Module):
     def __init__(self, settings: Settings, view: TrainView) -> None:
         super().__init__()
         self.settings, self.places, self.moves = settings, view.item_num, view.moves
-        self.register_buffer("position", view.position, persistent=False)
+        keep(self, position=view.position)
 
     def forward(self, histories: Histories, training: bool) -> Inputs:
         graphs = self.graphs(histories, training) if self.settings.use_graph else None

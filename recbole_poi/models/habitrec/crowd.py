@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.pooled import Counts
 from recbole_poi.data.ragged import best_per_owner, rank_within, segment_bounds, segment_sum, spread, take
 from recbole_poi.data.train_view import TrainView
@@ -22,10 +23,9 @@ class Lists(nn.Module):
 
     def __init__(self, owner: Tensor, member: Tensor, priority: Tensor, owners: int, limit: int) -> None:
         super().__init__()
-        keep = rank_within(-priority, owner, owners) < limit
-        owner, order = owner[keep].sort(stable=True)
-        self.register_buffer("bounds", segment_bounds(owner, owners), persistent=False)
-        self.register_buffer("member", member[keep][order], persistent=False)
+        best = rank_within(-priority, owner, owners) < limit
+        owner, order = owner[best].sort(stable=True)
+        keep(self, bounds=segment_bounds(owner, owners), member=member[best][order])
 
     def forward(self, owner: Tensor) -> tuple[Tensor, Tensor]:
         """The members of each of `owner`, with the position of their owner in it."""
@@ -44,14 +44,14 @@ class Crowd(nn.Module):
         self.visits, self.moves = dataset.visits, dataset.moves
         user, place, count = self.visits.entries()
         self.visitors = Counts(user, place, self.places)
-        self.register_buffer("size", segment_sum(torch.ones_like(count), user, self.users), persistent=False)
+        keep(self, size=segment_sum(torch.ones_like(count), user, self.users))
         totals = [segment_sum(each, place, self.places) for each in (torch.ones_like(count), count)]
-        self.register_buffer("popularity", torch.stack(totals).log1p(), persistent=False)
+        keep(self, popularity=torch.stack(totals).log1p())
         # Ties are broken by a hash, so that no user or place is favoured for its number.
         priority = count + (user * 7919 + place * 104729) % 1009 / 1009
         self.visitors_of = Lists(place, user, priority, self.places, _VISITORS_PER_PLACE)
         favourites = best_per_owner(user, priority, self.users, _PLACES_PER_USER, place.int())[0]
-        self.register_buffer("favourites", favourites, persistent=False)
+        keep(self, favourites=favourites)
         self.own_places = Lists(user, place, priority, self.users, self.places)
 
         owners, keys = [], []

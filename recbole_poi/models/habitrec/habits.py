@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
 from recbole_poi.models.habitrec.contexts import CELLS, context_count, count_contexts, define_contexts
@@ -46,14 +47,13 @@ class Habits(nn.Module):
     def __init__(self, position: Tensor, category: Tensor, timed: bool) -> None:
         super().__init__()
         self.hours = Hours(timed)
-        tables = {
-            "category": category,
-            "cell": (position / _CELL_KM).floor().long().unique(dim=0, return_inverse=True)[1] % CELLS,
-            "step_rates": torch.tensor([[-math.log(decay)] for decay in STEP_DECAYS]),
-            "time_rates": torch.tensor([[1 / seconds] for seconds in TIME_CONSTANTS]),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table, persistent=False)
+        keep(
+            self,
+            category=category,
+            cell=(position / _CELL_KM).floor().long().unique(dim=0, return_inverse=True)[1] % CELLS,
+            step_rates=torch.tensor([[-math.log(decay)] for decay in STEP_DECAYS]),
+            time_rates=torch.tensor([[1 / seconds] for seconds in TIME_CONSTANTS]),
+        )
         sums = 1 + len(STEP_DECAYS) + len(TIME_CONSTANTS) + self.hours.width + context_count(timed)
         self.width = 2 * sums + context_count(timed) + 5 + 4 * timed
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, starts, take
 from recbole_poi.models.habitrec.known import Known
@@ -20,13 +21,12 @@ class Hours(nn.Module):
 
     def __init__(self, timed: bool) -> None:
         super().__init__()
-        tables = {
-            "own_hour": hour_kernels((0, 1, 0.5), (2, 1.5, 0.5), (7, 2.5, 0.5), (14, 3.5, 0.5)),
-            "hour_before": hour_kernels((0, 1, 1), (0, 2.5, 0.2)),
-            "target_hour": hour_kernels((0, 0.5, 1), (0, 1, 0.1), (0, 2.5, 0.5), (0, 99, 0)),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table, persistent=False)
+        keep(
+            self,
+            own_hour=hour_kernels((0, 1, 0.5), (2, 1.5, 0.5), (7, 2.5, 0.5), (14, 3.5, 0.5)),
+            hour_before=hour_kernels((0, 1, 1), (0, 2.5, 0.2)),
+            target_hour=hour_kernels((0, 0.5, 1), (0, 1, 0.1), (0, 2.5, 0.5), (0, 99, 0)),
+        )
         self.width = 6 + 4 * timed
 
     def forward(self, histories: Histories, shortlist: Known) -> Tensor:

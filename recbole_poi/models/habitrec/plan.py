@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from recbole_poi.batches.candidates import Candidates, sample_candidates
 from recbole_poi.batches.graphs import distinct_per_batch
 from recbole_poi.batches.plan import BATCHES, TARGETS, Along, Labels, Plan
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
 from recbole_poi.data.train_view import TrainView
@@ -102,7 +103,7 @@ class Planner(nn.Module):
         self.places, self.categories = view.item_num, int(category.max()) + 1
         self.recent, self.samples = recent, samples
         self.habits, self.crowd = Habits(view.position, category, timed), Crowd(view)
-        self.register_buffer("position", view.position, persistent=False)
+        keep(self, position=view.position)
 
     def forward(self, histories: Histories, labels: Labels | None) -> HabitPlan:
         habit = self.habits(histories)

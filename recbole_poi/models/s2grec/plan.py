@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from recbole_poi.batches.graphs import Trajectories, distinct_per_batch
 from recbole_poi.batches.plan import BATCHES, TARGETS, Along, Plan
+from recbole_poi.data.buffers import keep
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
 from recbole_poi.data.train_view import TrainView
@@ -88,8 +89,7 @@ class Planner(nn.Module):
         super().__init__()
         self.settings, self.places, self.categories, self.visits = settings, view.item_num, categories, view.visits
         rates = [settings.node_dropout_prob, settings.node_insertion_prob, settings.node_substitution_prob]
-        for name, table in {"position": view.position, "category": category, "rates": torch.tensor(rates)}.items():
-            self.register_buffer(name, table, persistent=False)
+        keep(self, position=view.position, category=category, rates=torch.tensor(rates))
 
     def forward(self, histories: Histories, correlated: Tensor | None) -> Inputs:
         """With each place's `correlated` places, some histories get two views."""
