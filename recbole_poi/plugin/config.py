@@ -62,8 +62,9 @@ class Config(POIConfig):
     def __setitem__(self, key: str, value: Any) -> None:
         is_read = key in registry.find(self.model_class).names_in_code and key not in self
         if key in self.settings or is_read:
-            extras = self._extras
+            extras, batch_size = self._extras, self["train_batch_size"]  # which the data may have decided by now
             self._become(resolve(self.settings | {"model": self.model_class, key: value}, warn_unused=False))
+            self.final_config_dict["train_batch_size"] = self["train_batch_size"] or batch_size
         else:
             extras = self._extras | {key: value}
         self._extras: Settings = extras

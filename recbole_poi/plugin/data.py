@@ -54,13 +54,11 @@ class Split:
         return BuiltModel(config or self.config, model, self.dataset, self.task)
 
     def __len__(self) -> int:
-        set_batch_size(self.config, self.task)
         size = self.config["train_batch_size"] if self.name == "train" else self._batcher.scoring_size
         return -(-self.task.counts[self.name] // size)
 
     def __iter__(self) -> Iterator[Any]:
         if self.name == "train":
-            set_batch_size(self.config, self.task)
             yield from TrainLoader(self._batcher)
             return
         queries = self.task.queries(self.name)

@@ -102,6 +102,13 @@ def test_assignments_to_a_config_count_and_are_checked(town):
         config["epochs"] = 0
 
 
+def test_an_assignment_keeps_the_batch_size_that_the_data_decided(town):
+    config = Config("HabitRec", config_dict=town)
+    train_data, _, _ = data_preparation(config, create_dataset(config))
+    config["epochs"] = 1
+    assert (config["train_batch_size"], len(train_data)) == (32, 15)
+
+
 def test_a_subclass_inherits_its_bases_settings_and_takes_those_that_its_code_names(town):
     class Warm(get_model("GRU4Rec")):
         def __init__(self, config, dataset):
