@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, Set2Set
+from torch_geometric.nn import GATConv, GCNConv, Set2Set
 
 from benchmarks.probes import seconds
 from recbole_poi.cli.allocator import keep_freed_memory
@@ -78,6 +78,13 @@ def cross_entropy() -> tuple[Form, Form]:
     return lambda: softmax_loss(query, table, answer, weight), lambda: F.cross_entropy(query @ table.T, answer)
 
 
+def graph_convolution() -> tuple[Form, Form]:
+    origin, destination = torch.randint(5135, (43_000,)).sort().values, torch.randint(5135, (43_000,))
+    weight, vectors = torch.rand(len(origin)), weights(5135, 32)
+    layer, stock, index = nn.Linear(32, 64), GCNConv(32, 64, normalize=False), torch.stack([destination, origin])
+    return lambda: layer(Pairs(origin, destination, 5135).sum(weight, vectors)), lambda: stock(vectors, index, weight)
+
+
 def dropout() -> tuple[Form, Form]:
     values = weights(512, 256)
     return lambda: Dropout(0.6)(values), lambda: nn.Dropout(0.6)(values)
@@ -87,6 +94,7 @@ LAYERS = {
     "GSBPL's encoder; PyG's `GATConv` and `Set2Set`": encoder,
     "`Pairs`; a gather, a product and `index_add`": attention,
     "S²GRec's nodes as sums of rows; a vector for each": node_vectors,
+    "GETNext's graph layer; PyG's `GCNConv`": graph_convolution,
     "`softmax_loss`; `cross_entropy`": cross_entropy,
     "our `Dropout`; torch's": dropout,
 }

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from recbole_poi.commands.evaluate import evaluate as evaluate
     from recbole_poi.commands.hyper_tuning import HyperTuning as HyperTuning
     from recbole_poi.commands.hyper_tuning import objective_function as objective_function
+    from recbole_poi.commands.list_models import list_models as list_models
     from recbole_poi.commands.run import run as run
     from recbole_poi.commands.stats import stats as stats
     from recbole_poi.commands.tune import tune as tune
@@ -29,6 +30,21 @@ if TYPE_CHECKING:
     from recbole_poi.models.gsbpl.model import GSBPL as GSBPL
     from recbole_poi.models.habitrec.model import HabitRec as HabitRec
     from recbole_poi.models.registry import register as register
+    from recbole_poi.models.rivals.asgnn import ASGNN as ASGNN
+    from recbole_poi.models.rivals.atstlstm import ATSTLSTM as ATSTLSTM
+    from recbole_poi.models.rivals.deepmove import DeepMove as DeepMove
+    from recbole_poi.models.rivals.flashback import Flashback as Flashback
+    from recbole_poi.models.rivals.fpmclr import FPMCLR as FPMCLR
+    from recbole_poi.models.rivals.geosan import GeoSAN as GeoSAN
+    from recbole_poi.models.rivals.getnext import GETNext as GETNext
+    from recbole_poi.models.rivals.lstm import LSTM as LSTM
+    from recbole_poi.models.rivals.lstpm import LSTPM as LSTPM
+    from recbole_poi.models.rivals.plspl import PLSPL as PLSPL
+    from recbole_poi.models.rivals.sgrec import SGRec as SGRec
+    from recbole_poi.models.rivals.stan import STAN as STAN
+    from recbole_poi.models.rivals.stgn import STGN as STGN
+    from recbole_poi.models.rivals.sthgcn import STHGCN as STHGCN
+    from recbole_poi.models.rivals.strnn import STRNN as STRNN
     from recbole_poi.models.s2grec.model import S2GRec as S2GRec
     from recbole_poi.plugin.case_study import full_sort_scores as full_sort_scores
     from recbole_poi.plugin.case_study import full_sort_topk as full_sort_topk
@@ -48,6 +64,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "convert": "conversion.convert",
     "stats": "commands.stats",
+    "list_models": "commands.list_models",
     "run": "commands.run",
     "evaluate": "commands.evaluate",
     "compare": "commands.compare",
@@ -78,6 +95,21 @@ _MODULES = {
     "Popular": "models.counting",
     "UserFrequency": "models.counting",
     "UserMarkov": "models.counting",
+    "LSTM": "models.rivals.lstm",
+    "FPMCLR": "models.rivals.fpmclr",
+    "STRNN": "models.rivals.strnn",
+    "STGN": "models.rivals.stgn",
+    "ATSTLSTM": "models.rivals.atstlstm",
+    "DeepMove": "models.rivals.deepmove",
+    "LSTPM": "models.rivals.lstpm",
+    "Flashback": "models.rivals.flashback",
+    "PLSPL": "models.rivals.plspl",
+    "STAN": "models.rivals.stan",
+    "GeoSAN": "models.rivals.geosan",
+    "ASGNN": "models.rivals.asgnn",
+    "SGRec": "models.rivals.sgrec",
+    "GETNext": "models.rivals.getnext",
+    "STHGCN": "models.rivals.sthgcn",
     "Histories": "data.histories",
 }
 __all__ = ["InputError"]

@@ -29,7 +29,7 @@ class POIConfig(Config):
         values["valid_metric"] = values["valid_metric"].lower()
         # It refuses negatives for cross-entropy, and gives point-wise models (RepeatNet) negatives as targets.
         pairwise = getattr(model_class, "input_type", None) == InputType.PAIRWISE and "loss_type" not in values
-        if not (pairwise or values.get("loss_type") == "BPR"):
+        if not (pairwise or values.get("loss_type") in ("BPR", "sampled_CE")):
             values["train_neg_sample_args"] = None
         elif values["train_neg_sample_args"] is None:
             raise InputError("A pairwise loss needs negatives. Leave --train_neg_sample_args at its default.")

@@ -33,9 +33,9 @@ def assert_same_with_gradients(fast, slow, leaves, slow_leaves=None):
         torch.autograd.grad((value * direction).sum(), inputs, materialize_grads=True, retain_graph=True)
         for value, inputs in ((fast, leaves), (slow, slow_leaves or leaves))
     ]
-    assert any(gradient.abs().max() > 0 for gradient in gradients[0])
+    assert any(gradient.to_dense().abs().max() > 0 for gradient in gradients[0])
     for one, other in zip(*gradients, strict=True):
-        torch.testing.assert_close(one, other, rtol=1e-3, atol=1e-3)
+        torch.testing.assert_close(one.to_dense(), other.to_dense(), rtol=1e-3, atol=1e-3)
 
 
 def generator_states():

@@ -1,5 +1,6 @@
 """From queries to the batch that a model needs: windows, histories or its plan."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import torch
@@ -69,7 +70,13 @@ class Batcher:
 
     def histories(self, queries: Queries, row: Tensor, batch: Tensor | None = None) -> Histories:
         new_row = starts(row) if batch is None else starts(row) | starts(batch)
-        histories = Histories.gather(queries, new_row, self.needs.history_cap, self.needs.target_time, batch)
+        cap, size = self.needs.history_cap, self.needs.block
+        if size:
+            block = queries.block(size)
+            new_row |= starts(block)
+            if cap:
+                queries = replace(queries, begin=queries.begin + ((block + 1) * size - cap).clamp(min=0))
+        histories = Histories.gather(queries, new_row, cap, self.needs.target_time, batch)
         return histories.to(self.device)
 
     def _windows(self, queries: Queries) -> Interaction:

@@ -18,6 +18,9 @@ class Needs:
     # How many consecutive targets share a training row at most, for users with so many targets.
     stride: Callable[[Tensor], Tensor] = torch.ones_like
     rows_grow: bool = False  # a training row holds no more targets than there are check-ins before them
+    # In place of those two: histories are cut into blocks of this many check-ins. A row holds the targets whose latest
+    # check-in is in one block, and begins for all of them `history_cap` check-ins before that block's end.
+    block: int = 0
     target_time: bool = False  # it uses the target's time, where the settings give that
     coordinates: bool = False  # it cannot run on places without them
     pretrain_epochs: int = 0  # between calls of its `set_stage("pretrain")` and `set_stage("finetune")`

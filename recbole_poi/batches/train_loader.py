@@ -9,7 +9,7 @@ from torch import Tensor
 from recbole_poi.batches.batcher import Batch, Batcher
 from recbole_poi.batches.cutting import Padding, cut, round_up
 from recbole_poi.batches.plan import Planned
-from recbole_poi.data.ragged import segment_sum, take
+from recbole_poi.data.ragged import segment_sum, starts, take
 
 # Of the plans that are made at once. Making them takes several times as much. A GPU gains from few large steps, and a
 # CPU from staying in its cache.
@@ -39,10 +39,12 @@ class TrainLoader:
         return (self.batcher.for_training(self.queries[index], rows) for index, rows in batches)
 
     def _rows(self) -> Tensor:
-        """Number the rows, each of some consecutive targets of one user. Where they are cut is new each epoch."""
+        """Number the rows, each of some consecutive targets of one user. A stride cuts anew each epoch."""
         index = torch.arange(len(self.queries))
         if self.needs.windows:
             return index
+        if self.needs.block:
+            return (starts(self.queries.begin) | starts(self.queries.block(self.needs.block))).cumsum(0).cpu() - 1
         _, user, targets = self.queries.begin.cpu().unique_consecutive(return_inverse=True, return_counts=True)
         stride = self.needs.stride(targets)
         phase = (torch.rand(len(targets)) * stride).long()

@@ -14,6 +14,8 @@ from recbole_poi.errors import in_words
 from recbole_poi.logs import logging_to
 from recbole_poi.printing import printable
 
+_FUNCTIONS = {"models": "list_models"}  # `recbole_poi.models` is a package
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 2 for a failure that the user can mend."""
@@ -27,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A user's model may print, and stdout is for results.
         with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(sys.stderr):
             module = import_module("recbole_poi.cli.recommend") if command == "recommend" else recbole_poi
-            result = getattr(module, command)(**arguments)
+            result = getattr(module, _FUNCTIONS.get(command, command))(**arguments)
         if result is not None:
             _show(str(result))
         return 0

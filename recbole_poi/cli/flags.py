@@ -32,8 +32,8 @@ _DATA = {
     "config_files": ("FILES", "YAML files of settings, separated by spaces or commas"),
     "overwrite": (SWITCH, "replace finished runs, and a data set made from another source"),
 }
-_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, Popular, UserFrequency, UserMarkov, a RecBole "
-                    "sequential model, or FILE.py:Class")}  # fmt: skip
+_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, any other that `recbole-poi models` lists, or "
+                    "FILE.py:Class")}  # fmt: skip
 _OWN_MODEL = {"model": ("FILE.py:Class", "the class of a model of your own")}
 _OUTPUT = {"output": ("DIR", "where to write (default: a new folder under runs/)")}
 _THREADS = {"threads": ("N", "CPU threads (default: by the work)")}
@@ -63,11 +63,12 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
         } | _READING | _SELECTING,
     ),
     "stats": ("describe a data set and its targets", None, _DATA),
+    "models": ("list the built-in models and what each needs", None, {}),
     "compare": (
         "run several models, seeds and data sets, and report",
         None,
         {
-            "models": ("A,B,C", "the models"),
+            "models": ("A,B,C", "the models, or the groups ours, counting, rivals, stock and all"),
             "variants": ("FILE.yaml", "labelled rows of model and settings, in place of --models"),
             "seeds": ("1,2,3", "the seeds"),
             "sweep": ("KEY=a,b,c", "run each value of one setting"),

@@ -50,6 +50,7 @@ def compare(
     Runs in `output` with the same data and settings are reused, or resumed, unless `overwrite`.
 
     Args:
+        models: names, classes, and the groups `ours`, `counting`, `rivals`, `stock` and `all`.
         variants: in place of `models`, a mapping or YAML file from labels to settings, `model` among them.
         sweep: `"key=a,b,c"` or `{key: values}`: run each row with each value.
         jobs: how many runs go at once; by default as many as the cores and the memory allow.
@@ -111,7 +112,7 @@ def _rows(
     if bool(models and as_list(models)) == (variants is not None):
         raise InputError("Say what to compare: give one of --models=A,B,C and --variants=FILE.yaml.")
     if variants is None:
-        classes = {registry.find(name).cls: name for name in as_list(models)}
+        classes = {registry.find(name).cls: name for each in as_list(models) for name in registry.members(each)}
         names = [cls.__name__ for cls in classes]  # two files may each have a class of one name
         return {
             short if names.count(short) == 1 else str(name): {"model": name}

@@ -76,9 +76,11 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
     folder.settle()
     run = folder.newest
     manifest = run.manifest()
-    resolved = resolve(merge(run.settings(), asked), stored=True)
-    stored = resolve(run.settings(), warn_unused=False, stored=True)
-    model = registry.find(resolved["model"])
+    started_with = run.settings()
+    model = registry.of_run(started_with["model"], manifest["code"], asked.get("model"))
+    own = model.cls if model.name == started_with["model"] else started_with["model"]
+    stored = resolve(started_with | {"model": own}, warn_unused=False, stored=True)
+    resolved = resolve(merge(started_with, asked, {"model": model.cls}), stored=True)
     if key := first_difference(resolved, stored):
         difference = f"has {key}={stored.get(key)}, not {resolved.get(key)}"
     elif not tasks.agree_with(manifest["data"]):

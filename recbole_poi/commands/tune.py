@@ -143,7 +143,7 @@ class _FolderTuning(HyperTuning):
     def _request(self, params: Params, test: bool) -> RunRequest:
         settings = resolve(merge(self.asked, user_settings(None, params)), warn_unused=False)
         return RunRequest(
-            settings, registry.find(settings["model"]), self.tasks.get(settings), self.folder.path / RUNS, test
+            settings, registry.resolved(settings["model"]), self.tasks.get(settings), self.folder.path / RUNS, test
         )
 
     def try_all(self, proposals: list[Params]) -> Iterator[Any]:

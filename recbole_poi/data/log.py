@@ -53,6 +53,10 @@ class Queries:
     def __getitem__(self, index: Tensor) -> "Queries":
         return replace(self, begin=take(self.begin, index), end=take(self.end, index), targets=self.targets[index])
 
+    def block(self, size: int) -> Tensor:
+        """In which block of this `size` each history's latest check-in lies, from 0."""
+        return (self.end - 1 - self.begin) // size
+
     def to(self, device: torch.device) -> "Queries":
         visible, begin, end = self.visible.to(device), self.begin.to(device), self.end.to(device)
         return Queries(self.log.to(device), visible, begin, end, self.targets.to(device))

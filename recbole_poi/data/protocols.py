@@ -14,7 +14,7 @@ from recbole_poi.fields import SPLIT, SPLITS, TIME, TRAJECTORY
 TRAIN, VALID, TEST = range(3)
 OUT_OF_ORDER = "not in time order"
 _RATIOS = {"per_user": (81, 9, 10), "temporal": (8, 1, 1), "trajectory": (8, 1, 1)}
-_TRAJECTORY_GAP_SECONDS = 24 * 3600
+TRAJECTORY_GAP_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def number_trajectories(checkins: pd.DataFrame, user: np.ndarray, split: np.ndar
     if TRAJECTORY in checkins:
         cut = np.diff(pd.factorize(checkins[TRAJECTORY])[0]) != 0
     else:
-        cut = np.diff(checkins[TIME].to_numpy()) > _TRAJECTORY_GAP_SECONDS
+        cut = np.diff(checkins[TIME].to_numpy()) > TRAJECTORY_GAP_SECONDS
     return np.concatenate([[0], np.cumsum(cut | (np.diff(user) != 0) | (np.diff(split) != 0))])
 
 

@@ -30,6 +30,7 @@ class TrainView(SequentialDataset):
     log: Checkins  # ordered by user and time
     queries: Queries  # the train targets, each of which sees its user's earlier train check-ins
     category: Tensor  # [places + 1], from 1, those with the most places first
+    degrees: Tensor  # [places + 1, 2]: latitude and longitude, float64; NaN unless it is `located`
 
     def __init__(self, config: Config, task: Task) -> None:
         self.queries = task.queries("train")
@@ -40,7 +41,8 @@ class TrainView(SequentialDataset):
         self.names = names = FieldNames.of(config, task.city.record.get("columns", {}), task.located)
         self._ids = {names.user: task.user_ids, names.place: task.place_ids}
         self._ids |= {name: task.category_ids for name, feature in names.of_places.items() if feature == CATEGORY}
-        degrees = {axis: F.pad(torch.tensor(task.city.places[axis].to_numpy(float)), (1, 0)) for axis in _AXES}
+        self.degrees = F.pad(torch.tensor(task.city.places[list(_AXES)].to_numpy(float)), (0, 0, 1, 0))
+        degrees = dict(zip(_AXES, self.degrees.T.contiguous(), strict=True))
         self._features = {name: degrees.get(feature, self.category) for name, feature in names.of_places.items()}
         super().__init__(config)
 

@@ -60,7 +60,7 @@ def build_model(
     `model` tells apart two of the user's with one name. A `blank` built-in model gets no random weights: they
     are about to be loaded, or it has none.
     """
-    model = model or registry.find(settings["model"])
+    model = model or registry.resolved(settings["model"])
     if model.files:
         importing.remember_neighbours(model.files)
     try:
@@ -69,7 +69,7 @@ def build_model(
         view = TrainView(config, task)
         _check_features(config, view)
         # A user's model may draw something that its saved weights do not hold.
-        blank &= model.name in registry.BUILT_IN
+        blank &= model.built_in
         with ZerosForRandom() if blank else seeded(settings["seed"], config["device"], settings["reproducibility"]):
             return BuiltModel(config, model.cls(config, view).to(config["device"]), view, task)
     except InputError:

@@ -1,78 +1,53 @@
-"""Models whose scores are the dot products of a query vector with the place embeddings."""
+"""Models whose scores are the dot products of a query vector with a table of places."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import torch
-import torch.nn.functional as F
-from recbole.config import Config
 from torch import Tensor, nn
 
-from recbole_poi.batches.candidates import Candidates, sample_candidates
-from recbole_poi.batches.plan import TARGETS, Along, Labels, Plan
-from recbole_poi.data.histories import Histories
-from recbole_poi.data.ragged import segment_bounds, take
-from recbole_poi.data.train_view import TrainView
-from recbole_poi.models.base import Loss, PlannedModel
+from recbole_poi.batches.candidates import Candidates
+from recbole_poi.batches.plan import Labels
+from recbole_poi.models.base import Loss
+from recbole_poi.models.candidates import CandidateModel, CandidatePlan
 from recbole_poi.nn.losses import softmax_loss
-from recbole_poi.settings.schema import Schema
 
 
-class DotProductSettings(Schema):
-    loss_type: Literal["CE", "BPR"]
+def dot(query: Tensor, vectors: Tensor) -> Tensor:
+    """[targets, size] with [candidates, size] or [targets, candidates, size] -> [targets, candidates]"""
+    return query @ vectors.T if vectors.dim() == 2 else (query[:, None] * vectors).sum(2)
 
 
-@dataclass(frozen=True)
-class DotProductPlan(Plan):
-    inputs: Plan  # what `encode` reads
-    # For a sampled softmax:
-    sample: Candidates | None = None
-    answer: Annotated[Tensor | None, Along(TARGETS, into="sample.candidates")] = None
-
-
-class DotProductModel(PlannedModel):
-    """Subclasses define `plan_inputs` and `encode`."""
+class DotProductModel(CandidateModel):
+    """Subclasses define `plan_inputs`, and `encode`, which gives the queries, [targets, size]."""
 
     place_embedding: nn.Embedding
 
-    def __init__(self, config: Config, dataset: TrainView) -> None:
-        super().__init__(config, dataset)
-        self.loss_type = config["loss_type"]
-        self.sampled_softmax &= self.loss_type == "CE"
+    @property
+    def output_table(self) -> nn.Embedding:
+        return self.place_embedding
 
-    def plan_inputs(self, histories: Histories, training: bool) -> Plan:
+    def rate(self, state: Tensor, place: Tensor) -> Tensor:
+        return dot(state, self.output_table(place))
+
+    def forward(self, plan: CandidatePlan) -> Tensor:
+        return dot(self.encode(plan.inputs), self.output_table.weight)
+
+    def cross_entropy(self, state: Tensor, sample: Candidates | None, answer: Tensor, weight: Tensor) -> Tensor:
+        if sample:
+            return softmax_loss(state, self.output_table(sample.place), answer, weight, sample.correction)
+        return softmax_loss(state, self.output_table.weight[1:], answer, weight)
+
+
+class SelfSupervisedModel(DotProductModel):
+    """Subclasses define `plan_inputs` and `encode_with_views`."""
+
+    def encode_with_views(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
+        """The queries, and the weighted self-supervised loss, if the plan has views for one."""
         raise NotImplementedError
 
-    def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
-        """The queries, [targets, size], and the weighted self-supervised loss, if the plan has views for one."""
-        raise NotImplementedError
+    def encode(self, inputs: Any) -> Tensor:
+        return self.encode_with_views(inputs)[0]
 
-    def plan(self, histories: Histories, labels: Labels | None) -> DotProductPlan:
-        inputs = self.plan_inputs(histories, training=labels is not None)
-        if labels is None or not self.sampled_softmax:
-            return DotProductPlan(inputs)
-        # The places in a batch's histories hold most of the probability, so many of them are always scored.
-        batches, draws = int(histories.batch[-1]) + 1, 2 * self.softmax_samples
-        bounds = segment_bounds(take(histories.row_batch, histories.row), batches)
-        batch = torch.arange(batches, device=bounds.device).repeat_interleave(draws)
-        drawn = take(bounds, batch) + torch.randint_like(batch, 1 << 62) % take(bounds.diff(), batch)
-        certain = torch.cat([labels.place, take(histories.place, drawn)])
-        batch = torch.cat([histories.batch, batch])
-        candidates, position = sample_candidates(certain, batch, batches, self.n_items, self.softmax_samples)
-        return DotProductPlan(inputs, candidates, position[: len(histories)])
-
-    def forward(self, plan: DotProductPlan) -> Tensor:
-        query, _ = self.encode(plan.inputs)
-        return query @ self.place_embedding.weight.T
-
-    def loss(self, plan: DotProductPlan, labels: Labels) -> Loss:
-        query, self_supervised = self.encode(plan.inputs)
-        if self.loss_type == "BPR":
-            margin = self.place_embedding(labels.place)[:, None] - self.place_embedding(labels.negatives)
-            loss = labels.mean(-F.logsigmoid((margin * query[:, None]).sum(2)).mean(1))
-        elif plan.sample and plan.answer is not None:
-            table = self.place_embedding(plan.sample.place)
-            loss = softmax_loss(query, table, plan.answer, labels.weight, plan.sample.correction)
-        else:
-            loss = softmax_loss(query, self.place_embedding.weight[1:], labels.place - 1, labels.weight)
+    def loss(self, plan: CandidatePlan, labels: Labels) -> Loss:
+        query, self_supervised = self.encode_with_views(plan.inputs)
+        loss = self.place_loss(query, plan, labels)
         return loss if self_supervised is None else (loss, self_supervised)

@@ -15,16 +15,18 @@ from recbole_poi.models import importing, provenance, stock
 from recbole_poi.settings.merge import merge
 from recbole_poi.settings.text import read_settings, shipped_settings
 
-OURS = {
-    "GSBPL": "gsbpl.model",
-    "S2GRec": "s2grec.model",
-    "HabitRec": "habitrec.model",
-    "Popular": "counting",
-    "UserFrequency": "counting",
-    "UserMarkov": "counting",
-}
-BUILT_IN = (*OURS, *stock.RUNNABLE)
-REPLAYED = ("GSBPL", "S2GRec", "HabitRec", *stock.REPLAYABLE)
+OURS = ("GSBPL", "S2GRec", "HabitRec")
+COUNTING = ("Popular", "UserFrequency", "UserMarkov")
+RIVALS = (
+    *("LSTM", "FPMCLR", "STRNN", "STGN", "ATSTLSTM", "DeepMove", "LSTPM", "Flashback", "PLSPL"),
+    *("STAN", "GeoSAN", "ASGNN", "SGRec", "GETNext", "STHGCN"),
+)
+BUILT_IN = (*OURS, *COUNTING, *RIVALS, *stock.RUNNABLE)
+GROUPS = {"ours": OURS, "counting": COUNTING, "rivals": RIVALS, "stock": stock.RUNNABLE, "all": BUILT_IN}
+REPLAYED = (*OURS, *RIVALS, *stock.REPLAYABLE)
+
+_MODULES = {name: f"{name.lower()}.model" for name in OURS} | dict.fromkeys(COUNTING, "counting")
+_MODULES |= {name: f"rivals.{name.lower()}" for name in RIVALS}
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,23 @@ class Model:
         return {"package": provenance.package_hash(), "model": self.files_hash + self.loaded_hash}
 
     @property
+    def built_in(self) -> bool:
+        return not self.files
+
+    @property
     def only_counts(self) -> bool:
-        return OURS.get(self.name) == "counting"
+        return self.name in COUNTING
 
     def differs_from(self, recorded: dict[str, str]) -> bool:
         """Whether a run that has `recorded` its code had other code of this model. Format 1 recorded none."""
         return "model" in recorded and recorded["model"] != self.code["model"]
 
 
-_registered: dict[str, Model] = {}  # by name: the latest of each
+_registered: dict[str, Model] = {}  # the user's, by name: the latest of each
 _imported: dict[tuple[Path, str], Model] = {}  # by file and name
+# A model of the user's may have a rival's name. The bare name then stays the rival's, unless `register` has claimed it.
+_claimed: set[str] = set()
+_found: dict[str, Model] = {}  # by name: what `find` last gave
 
 
 def register(model_class: type, settings_file: PathLike | None = None) -> None:
@@ -63,13 +72,14 @@ def register(model_class: type, settings_file: PathLike | None = None) -> None:
     of any built-in model that it subclasses.
     """
     _registered[model_class.__name__] = _own_model(model_class, settings_file)
+    _claimed.add(model_class.__name__)
 
 
 def _own_model(model_class: type, settings_file: PathLike | None = None) -> Model:
     name = model_class.__name__
     if not issubclass(model_class, SequentialRecommender):
         raise InputError(f"{name} must subclass recbole_poi.NextPlaceModel or RecBole's SequentialRecommender.")
-    if name.lower() in map(str.lower, BUILT_IN):
+    if name.lower() in map(str.lower, set(BUILT_IN) - set(RIVALS)):
         raise InputError(f"{name} is the name of a built-in model. Give your class another name.")
     source = getattr(inspect.getmodule(model_class), "__file__", None) or "notebook"
     path = Path(settings_file).expanduser() if settings_file else Path(source).with_name(f"{name}.yaml")
@@ -90,25 +100,60 @@ def is_built_in(model_class: type) -> bool:
 def find(name: str | type) -> Model:
     """The model of a class, that called `name` in any letter case, or that of `file.py:Class` as the file is now."""
     if isinstance(name, type):
-        known = _registered.get(name.__name__)
-        if not is_built_in(name) and not (known and known.cls is name):
-            register(name)
-        name = name.__name__
-    name = str(name)
-    if ":" in name:
+        model = built_in(name.__name__) if is_built_in(name) else _of_class(name)
+    elif ":" in (name := str(name)):
         file, _, name = name.rpartition(":")
         model = _from_file(Path(file).expanduser(), name)
+    else:
+        model = _by_name(name)
+    if not model.built_in:
         _registered[model.name] = model
-        return model
-    names = {known.lower(): known for known in (*BUILT_IN, *stock.UNSUPPORTED, *_registered)}
-    if (found := names.get(name.lower().replace("²", "2"))) is None:
+    _found[model.name] = model
+    return model
+
+
+def resolved(name: str) -> Model:
+    """The model of settings that have just been resolved, and hold only its name."""
+    return _found.get(name) or find(name)
+
+
+def of_run(name: str, code: dict[str, str], given: str | type | None) -> Model:
+    """The model of a run folder that has recorded this `name` and `code`. Format 1 has no code, and no rivals."""
+    rival = name in RIVALS and code.get("model") == ""
+    if given is not None:
+        model = find(given)
+    elif rival:
+        model = find(built_in(name).cls)
+    else:
+        model = find(_registered[name].cls if name in _registered else name)
+    if model.name == name and name in RIVALS and model.built_in != rival:
+        own = f"a model of your own, not of the built-in {name}. Give --model=FILE.py:{name}"
+        raise InputError(f"This run is of {f'the built-in {name}. Leave out --model' if rival else own}.")
+    return model
+
+
+def members(name: str | type) -> tuple[str | type, ...]:
+    """The models of a group, or else the one that is named."""
+    return GROUPS.get(name.lower(), (name,)) if isinstance(name, str) and name not in _claimed else (name,)
+
+
+def _by_name(name: str) -> Model:
+    names = {known.lower(): known for known in (*_registered, *BUILT_IN, *stock.UNSUPPORTED, *_claimed)}
+    if (found := names.get(name.lower().replace("²", "2").replace("-", ""))) is None:
         raise unknown("model", name, [*BUILT_IN, *_registered], "For a model of your own, give --model=FILE.py:Class.")
     if found in stock.UNSUPPORTED:
         raise InputError(f"{found} cannot run here: {stock.UNSUPPORTED[found]}. Choose another model.")
-    if found in _registered:
-        return _registered[found]
-    module = importlib.import_module(f"recbole_poi.models.{OURS[found]}") if found in OURS else None
-    return Model(found, getattr(module, found) if module else stock.model_class(found), _defaults(found))
+    return built_in(found) if found in BUILT_IN and found not in _claimed else _registered[found]
+
+
+def built_in(name: str) -> Model:
+    module = importlib.import_module(f"recbole_poi.models.{_MODULES[name]}") if name in _MODULES else None
+    return Model(name, getattr(module, name) if module else stock.model_class(name), _defaults(name))
+
+
+def _of_class(model_class: type) -> Model:
+    known = _registered.get(model_class.__name__)
+    return known if known and known.cls is model_class else _own_model(model_class)
 
 
 def setting_names() -> set[str]:

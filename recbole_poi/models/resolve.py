@@ -41,7 +41,7 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = F
 
     # The dataset YAML fills the filter and protocol later, once the data shows whether it brings its own split.
     values = merge(shipped_settings(PROPERTIES / "overall.yaml"), model.defaults, asked)
-    schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.name in registry.BUILT_IN)
+    schema = getattr(model.cls, "Settings", None) or _schema_like(own, sizes=model.built_in)
     declared = {key: read.pop(key) for key in list(read) if key in schema.model_fields}
     settings: Settings = {"model": model.name, "dataset": dataset}
     for part, given in (
@@ -55,7 +55,7 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = F
     if faults:
         raise InputError("\n".join(faults))
     if not stored:
-        check_limits(settings, own if model.name in registry.BUILT_IN else ())
+        check_limits(settings, own if model.built_in else ())
     if warn_unused:
         _warn_of_unused(others, model)
     return settings | read
@@ -63,7 +63,7 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = F
 
 def _reads(model: registry.Model, key: str) -> bool:
     """A RecBole model has no list of its settings. Those of a user's are the ones that its code names."""
-    if model.name in registry.BUILT_IN or key in RECBOLE_KEYS.difference(FOR_THE_MODEL):
+    if model.built_in or key in RECBOLE_KEYS.difference(FOR_THE_MODEL):
         return False
     return key in model.names_in_code or key in TRANSFORM_KEYS
 

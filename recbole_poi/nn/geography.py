@@ -19,3 +19,10 @@ def squared_chords(one: Tensor, other: Tensor) -> Tensor:
     a, b = one.double(), other.double()
     lengths = a.square().sum(1, keepdim=True) + b.square().sum(1)
     return lengths.addmm_(a, b.T, alpha=-2).to(one.dtype)
+
+
+def km_between(one: Tensor, other: Tensor) -> Tensor:
+    """The chord from each of some positions to each of others: [..., a, 3], [..., b, 3] -> [..., a, b]."""
+    pairs = zip(one.unbind(-1), other.mT.contiguous().unbind(-2), strict=True)
+    x, y, z = (first[..., :, None] - second[..., None, :] for first, second in pairs)
+    return x.mul_(x).addcmul_(y, y).addcmul_(z, z).sqrt_()

@@ -56,7 +56,7 @@ class Pairs:
 
 def per_head(index: Tensor, heads: int, step: int) -> Tensor:
     """`index` once for each head, each time `step` higher."""
-    if heads == 1:
+    if heads == 1 or not step:  # without a step there is no index
         return index
     return (torch.arange(0, heads * step, step, device=index.device)[:, None] + index).flatten()
 

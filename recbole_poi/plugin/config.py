@@ -71,7 +71,7 @@ class Config(POIConfig):
         self.final_config_dict.update(extras)
 
     def _become(self, settings: Settings) -> None:
-        self.__dict__ = vars(POIConfig(get_model(settings["model"]), settings)) | {"_extras": {}}
+        self.__dict__ = vars(POIConfig(registry.resolved(settings["model"]).cls, settings)) | {"_extras": {}}
 
 
 def checked(config: Any) -> Config:

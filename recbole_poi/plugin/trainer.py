@@ -49,7 +49,7 @@ class Trainer(POITrainer):
         self.verbose, self.show_progress, self.callback = verbose, show_progress, callback_fn
         # A script may construct another class than its Config names.
         model = registry.find(type(self.model))
-        settings = resolve(self.config.settings | {"model": model.name}, warn_unused=False)
+        settings = resolve(self.config.settings | {"model": model.cls}, warn_unused=False)
         run, validate = ModelRun(settings, train_data.task, model=model, trainer=self), valid_data is not None
         if saved:
             folder = new_folder(f"{model.name}-{settings['dataset']}")

@@ -33,7 +33,7 @@ class ModelRun:
         self.started = started or perf_counter()
         self.settings, self.task = settings, task
         task.check_trainable()
-        self.model = model or registry.find(settings["model"])
+        self.model = model or registry.resolved(settings["model"])
         self.trainer = trainer or POITrainer.of(build_model(settings, task, self.model))
         for split in ("valid", "test"):
             self.trainer.built.loader(split)

@@ -57,7 +57,7 @@ def untrained(settings: Settings, task: Task) -> BuiltModel:
 
 def train_without_dropout(model: nn.Module) -> None:
     for module in model.modules():
-        module.training = not isinstance(module, nn.Dropout)
+        module.training = not isinstance(module, nn.Dropout | nn.MultiheadAttention)
 
 
 @torch.no_grad()

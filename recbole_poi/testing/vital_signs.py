@@ -159,6 +159,9 @@ def _tensors(value: Any) -> list[Tensor]:
 
 def _spread(outputs: tuple[Tensor, ...]) -> float:
     """Of one tensor for each user. Its last dimension holds the units, if that is of one size for all."""
+    first, *others = outputs
+    if first.dim() > 1 and len(first) > 1 and all(torch.equal(first, other) for other in others):
+        outputs = first.split(1)  # it works on the whole catalogue, whoever asks, so its rows are what must differ
     widths = {output.shape[-1] if output.dim() > 1 else 1 for output in outputs}
     rows = [output.reshape(-1, min(widths) if len(widths) == 1 else 1) for output in outputs]
     size = torch.cat(rows).square().mean()

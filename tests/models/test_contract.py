@@ -61,6 +61,74 @@ class TestUserMarkov(ModelContract):
     model = "UserMarkov"
 
 
+class Rival(ModelContract):
+    settings = {"embedding_size": 16, "MAX_ITEM_LIST_LENGTH": 8, "dropout_prob": 0.1}
+
+
+class TestLSTM(Rival):
+    model = "LSTM"
+    settings = Rival.settings | {"hidden_size": 16}
+
+
+class TestFPMCLR(Rival):
+    model = "FPMC-LR"
+    settings = Rival.settings | {"basket_hours": 1}
+
+
+class TestSTRNN(Rival):
+    model = "ST-RNN"
+
+
+class TestSTGN(TestLSTM):
+    model = "STGN"
+
+
+class TestATSTLSTM(Rival):
+    model = "ATST-LSTM"
+
+
+class TestDeepMove(TestLSTM):
+    model = "DeepMove"
+
+
+class TestLSTPM(TestLSTM):
+    model = "LSTPM"
+
+
+class TestFlashback(Rival):
+    model = "Flashback"
+
+
+class TestPLSPL(TestLSTM):
+    model = "PLSPL"
+
+
+class TestSTAN(Rival):
+    model = "STAN"
+
+
+class TestGeoSAN(Rival):
+    model = "GeoSAN"
+
+
+class TestASGNN(Rival):
+    model = "ASGNN"
+    learns_order = False  # its attention knows no positions, and a round of five is a ring without a last node
+
+
+class TestSGRec(Rival):
+    model = "SGRec"
+
+
+class TestGETNext(Rival):
+    model = "GETNext"
+
+
+class TestSTHGCN(Rival):
+    model = "STHGCN"
+    settings = Rival.settings | {"embedding_size": 8}
+
+
 class TestGRU4Rec(ModelContract):
     model = "GRU4Rec"
     settings = {"MAX_ITEM_LIST_LENGTH": 6, "hidden_size": 32}

@@ -105,7 +105,7 @@ def plain_query(model, task, begin, end, graph_end=None):
 
 
 def queries_of(model, histories, training=False):
-    return model.encode(model.plan_inputs(histories, training))
+    return model.encode_with_views(model.plan_inputs(histories, training))
 
 
 def encoded(encoder, graphs, user, place):
@@ -143,7 +143,7 @@ def test_at_the_default_stride_a_row_of_targets_shares_the_graph_of_its_first(se
     assert 1 < max(map(rows.count, rows)) <= stride
     assert all(index - start <= start for index, start in enumerate(first))  # a graph lacks under half of a history
     slow = [plain_query(model, task, 0, int(queries.end[i]), int(queries.end[start])) for i, start in enumerate(first)]
-    torch.testing.assert_close(model.encode(inputs)[0][:31], torch.stack(slow), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(model.encode_with_views(inputs)[0][:31], torch.stack(slow), rtol=1e-4, atol=1e-4)
 
 
 def test_worked_values_of_the_bgrl_loss():

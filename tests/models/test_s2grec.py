@@ -73,7 +73,7 @@ def test_two_queries_equal_full_attention(layers, heads):
         plain_representation(built.model, task, user, queries.log.place[begin:end].tolist()[-20:])
         for user, begin, end in zip(queries.targets.user, queries.begin, queries.end, strict=True)
     ]
-    fast = built.model.encode(built.model.plan_inputs(histories_of(built, queries), training=False))[0]
+    fast = built.model.encode_with_views(built.model.plan_inputs(histories_of(built, queries), training=False))[0]
     assert_same_with_gradients(fast, torch.stack(slow), list(built.model.parameters()))
 
 

@@ -16,7 +16,7 @@ from recbole_poi.batches.needs import Needs
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.models.dot_product import DotProductModel
+from recbole_poi.models.dot_product import SelfSupervisedModel
 from recbole_poi.models.gsbpl.encoder import GraphEncoder, View
 from recbole_poi.models.gsbpl.plan import GraphPlan, Inputs, Planner, WeekPlan
 from recbole_poi.models.gsbpl.settings import Settings
@@ -25,7 +25,7 @@ from recbole_poi.nn.dropout import Dropout
 from recbole_poi.nn.losses import bgrl_loss
 
 
-class GSBPL(DotProductModel):
+class GSBPL(SelfSupervisedModel):
     Settings = Settings
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
@@ -82,7 +82,7 @@ class GSBPL(DotProductModel):
     def plan_inputs(self, histories: Histories, training: bool) -> Inputs:
         return self.planner(histories, training)
 
-    def encode(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
+    def encode_with_views(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """W_o [g ‖ short term] (Eq. 19), and λ₁ times the BGRL loss."""
         parts, loss = [], None
         if inputs.graphs:

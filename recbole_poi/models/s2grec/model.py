@@ -11,7 +11,7 @@ from recbole_poi.batches.needs import Needs
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import take
 from recbole_poi.data.train_view import TrainView
-from recbole_poi.models.dot_product import DotProductModel
+from recbole_poi.models.dot_product import SelfSupervisedModel
 from recbole_poi.models.s2grec.gsan import GSANLayer, StructureBias
 from recbole_poi.models.s2grec.node_vectors import NodeVectors
 from recbole_poi.models.s2grec.plan import BUCKETS, InnerScope, Inputs, Planner, Scope, Views
@@ -21,7 +21,7 @@ from recbole_poi.nn.dropout import Dropout
 from recbole_poi.nn.losses import info_nce
 
 
-class S2GRec(DotProductModel):
+class S2GRec(SelfSupervisedModel):
     Settings = Settings
     correlated: Tensor  # [places + 1, k]
 
@@ -60,7 +60,7 @@ class S2GRec(DotProductModel):
     def plan_inputs(self, histories: Histories, training: bool) -> Inputs:
         return self.planner(histories, self.correlated if training and self.settings.contrastive_weight else None)
 
-    def encode(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
+    def encode_with_views(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """W [master ‖ latest] of each target's graph, and λ times the contrastive loss."""
         latest, master = self.represent(inputs)
         query = self.dropout(self.readout(take(torch.cat([master, latest], 1), inputs.target_graph)))

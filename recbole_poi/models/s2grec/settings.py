@@ -2,11 +2,11 @@
 
 from pydantic import Field, PositiveInt, model_validator
 
-from recbole_poi.models.dot_product import DotProductSettings
+from recbole_poi.models.candidates import LossSettings
 from recbole_poi.settings.schema import Positive, Rate, Share, Weight
 
 
-class Settings(DotProductSettings):
+class Settings(LossSettings):
     embedding_size: PositiveInt
     n_layers: PositiveInt
     n_heads: PositiveInt

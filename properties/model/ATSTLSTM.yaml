@@ -1,0 +1,14 @@
+embedding_size: 96
+initializer_range: 0.1
+dropout_prob: 0.3
+loss_type: CE
+train_batch_size: null
+learning_rate: 0.01
+layer_rate: 1.0
+learning_rate_decay: linear
+weight_decay: 1.0e-05
+epochs: 4
+MAX_ITEM_LIST_LENGTH: 16
+lane_stride: 8
+session_hours: 6
+session_checkins: 16

@@ -1,0 +1,16 @@
+embedding_size: 64
+initializer_range: 0.1
+dropout_prob: 0.3
+loss_type: CE
+train_batch_size: null
+learning_rate: 0.01
+layer_rate: 1.0
+learning_rate_decay: linear
+weight_decay: 1.0e-05
+epochs: 6
+MAX_ITEM_LIST_LENGTH: 48
+lane_stride: 16
+rnn_type: RNN
+flashback_checkins: 20
+decay_per_day: 0.1
+decay_per_km: 0.9

@@ -1,0 +1,13 @@
+embedding_size: 128
+initializer_range: 0.1
+dropout_prob: 0.3
+loss_type: CE
+train_batch_size: null
+learning_rate: 0.01
+layer_rate: 1.0
+learning_rate_decay: linear
+weight_decay: 1.0e-05
+epochs: 6
+MAX_ITEM_LIST_LENGTH: 48
+lane_stride: 16
+hidden_size: 128

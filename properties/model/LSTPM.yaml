@@ -1,0 +1,14 @@
+embedding_size: 64
+initializer_range: 0.1
+dropout_prob: 0.3
+loss_type: CE
+train_batch_size: null
+learning_rate: 0.01
+layer_rate: 1.0
+learning_rate_decay: linear
+weight_decay: 1.0e-05
+epochs: 5
+MAX_ITEM_LIST_LENGTH: 96
+lane_stride: 16
+hidden_size: 96
+session_checkins: 8

@@ -1,0 +1,17 @@
+embedding_size: 64
+initializer_range: 0.1
+dropout_prob: 0.3
+loss_type: CE
+train_batch_size: null
+learning_rate: 0.01
+layer_rate: 1.0
+learning_rate_decay: linear
+weight_decay: 1.0e-05
+epochs: 6
+MAX_ITEM_LIST_LENGTH: 128
+lane_stride: 16
+category_size: 16
+user_size: 32
+time_size: 9
+hidden_size: 48
+short_term_checkins: 8
