@@ -1,14 +1,16 @@
-embedding_size: 96
-initializer_range: 0.1
-dropout_prob: 0.3
-loss_type: CE
-train_batch_size: null
-learning_rate: 0.01
-layer_rate: 1.0
+# docs/models/rivals.md describes the model. The authors' settings are in properties/paper.
+embedding_size: 128              # of the places
+MAX_ITEM_LIST_LENGTH: 8          # check-ins in a lane
+lane_stride: 4                   # targets that share a lane
+session_hours: 1                 # a longer gap starts a session
+session_checkins: 16             # the most in a session
+initializer_range: 0.1           # standard deviation of the embeddings
+dropout_prob: 0.5
+
+loss_type: CE                    # or sampled_CE or BPR
+train_batch_size: ~              # by the size of the data
+learning_rate: 0.02
+layer_rate: 0.15                 # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
-weight_decay: 1.0e-05
-epochs: 4
-MAX_ITEM_LIST_LENGTH: 16
-lane_stride: 8
-session_hours: 6
-session_checkins: 16
+weight_decay: 0.00001
+epochs: 7

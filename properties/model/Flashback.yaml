@@ -1,16 +1,18 @@
-embedding_size: 64
-initializer_range: 0.1
-dropout_prob: 0.3
-loss_type: CE
-train_batch_size: null
+# docs/models/rivals.md describes the model. The authors' settings are in properties/paper.
+embedding_size: 128              # of the places
+MAX_ITEM_LIST_LENGTH: 48         # check-ins in a lane
+lane_stride: 16                  # targets that share a lane
+rnn_type: RNN                    # or GRU or LSTM
+flashback_checkins: 20           # past states that are weighed
+decay_per_day: 0.3               # α
+decay_per_km: 3                  # β
+initializer_range: 0.1           # standard deviation of the embeddings
+dropout_prob: 0.5
+
+loss_type: CE                    # or sampled_CE or BPR
+train_batch_size: ~              # by the size of the data
 learning_rate: 0.01
-layer_rate: 1.0
+layer_rate: 0.3                  # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
-weight_decay: 1.0e-05
+weight_decay: 0.00001
 epochs: 6
-MAX_ITEM_LIST_LENGTH: 48
-lane_stride: 16
-rnn_type: RNN
-flashback_checkins: 20
-decay_per_day: 0.1
-decay_per_km: 0.9

@@ -1,20 +1,22 @@
-embedding_size: 64
-initializer_range: 0.1
-dropout_prob: 0.2
-loss_type: CE
-train_batch_size: null
-learning_rate: 0.005
-layer_rate: 1.0
-learning_rate_decay: linear
-weight_decay: 1.0e-05
-epochs: 5
-MAX_ITEM_LIST_LENGTH: 16
-lane_stride: 8
-user_size: 64
-category_size: 16
-time_size: 16
+# docs/models/rivals.md describes the model. The authors' settings are in properties/paper.
+embedding_size: 64               # of the places
+user_size: 64                    # of the users
+category_size: 16                # of the categories
+time_size: 16                    # of the times
+inner_size: 256                  # of the feed-forward layers
+MAX_ITEM_LIST_LENGTH: 16         # check-ins in a lane
+lane_stride: 8                   # targets that share a lane
 n_layers: 1
 n_heads: 2
-inner_size: 256
-time_weight: 10.0
-own_moves: true
+time_weight: 1                   # on the loss of the next time
+own_moves: True                  # False takes the target's own move out of the flow map while training
+initializer_range: 0.1           # standard deviation of the embeddings
+dropout_prob: 0.2
+
+loss_type: CE                    # the only one
+train_batch_size: ~              # by the size of the data
+learning_rate: 0.01
+layer_rate: 0.2                  # times the learning rate, for all but the embeddings
+learning_rate_decay: linear
+weight_decay: 0.000001
+epochs: 5

@@ -1,14 +1,16 @@
-embedding_size: 64
-initializer_range: 0.1
-dropout_prob: 0.3
-loss_type: CE
-train_batch_size: null
-learning_rate: 0.01
-layer_rate: 1.0
-learning_rate_decay: linear
-weight_decay: 1.0e-05
-epochs: 6
-MAX_ITEM_LIST_LENGTH: 32
-lane_stride: 16
+# docs/models/rivals.md describes the model. The authors' settings are in properties/paper.
+embedding_size: 128              # of the places
 hidden_size: 128
-coupled_gates: false
+MAX_ITEM_LIST_LENGTH: 48         # check-ins in a lane
+lane_stride: 16                  # targets that share a lane
+coupled_gates: False             # True is STGCN
+initializer_range: 0.1           # standard deviation of the embeddings
+dropout_prob: 0.5
+
+loss_type: CE                    # or sampled_CE or BPR
+train_batch_size: ~              # by the size of the data
+learning_rate: 0.03
+layer_rate: 0.2                  # times the learning rate, for all but the embeddings
+learning_rate_decay: linear
+weight_decay: 0.00001
+epochs: 8
