@@ -21,7 +21,8 @@ from matplotlib.figure import Figure
 import recbole_poi
 from benchmarks.vital_signs import signs_of, weakest
 from recbole_poi.conversion.atomic import read_city
-from recbole_poi.report.comparison import Comparison, Row
+from recbole_poi.report.comparison import Comparison
+from recbole_poi.report.rows import Row
 from recbole_poi.report.tables import Cell, ReportTable, markdown_table
 from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.loading import load_run
@@ -51,12 +52,12 @@ def rows_of(*comparisons: Comparison) -> list[Row]:
     for comparison in comparisons:
         for entry in comparison.failures:
             raise SystemExit(f"{entry.label} failed: {entry.outcome}")
-    return [row for comparison in comparisons for rows in comparison.tasks.values() for row in rows]
+    return [row for comparison in comparisons for task in comparison.tasks for row in task.rows]
 
 
 def p_value(row: Row, against: Row) -> str:
     user = pd.Series(row.entries[0].task.queries("test").targets.user.numpy())
-    p = paired_p_value(row.gains, against.gains, user)
+    p = paired_p_value(row.gains("ndcg@10"), against.gains("ndcg@10"), user)
     return "" if row is against else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from recbole_poi.batches.plan import Plan as Plan
     from recbole_poi.commands.compare import compare as compare
     from recbole_poi.commands.evaluate import evaluate as evaluate
+    from recbole_poi.commands.export import export as export
     from recbole_poi.commands.hyper_tuning import HyperTuning as HyperTuning
     from recbole_poi.commands.hyper_tuning import objective_function as objective_function
     from recbole_poi.commands.list_models import list_models as list_models
@@ -65,6 +66,7 @@ _MODULES = {
     "convert": "conversion.convert",
     "stats": "commands.stats",
     "list_models": "commands.list_models",
+    "export": "commands.export",
     "run": "commands.run",
     "evaluate": "commands.evaluate",
     "compare": "commands.compare",

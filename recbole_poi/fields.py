@@ -7,6 +7,8 @@ TIME = "timestamp"  # UTC seconds
 OFFSET = "timezone_offset"  # minutes that local time is ahead of UTC
 SPLIT = "split"
 TRAJECTORY = "trajectory_id"
+SOURCE_TRAJECTORY = "source_trajectory_id"  # in a task, whose protocol numbers the trajectories anew
+TARGET, RANK = "target_id", "rank"
 
 LATITUDE = "latitude"
 LONGITUDE = "longitude"

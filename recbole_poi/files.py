@@ -82,6 +82,11 @@ def as_csv(table: pd.DataFrame, header: bool = True) -> bytes:
     return table.to_csv(index=False, header=header, quoting=quoting).encode()
 
 
+def unescaped(text: pd.Series) -> pd.Series:
+    """Without the apostrophe that `as_csv` adds."""
+    return text.mask(text.str.match(r"'\s*[=+\-@]"), text.str.slice(1))
+
+
 def sha256(path: Path, opener: Callable[..., Any] = open) -> str:
     digest = hashlib.sha256()
     with opener(path, "rb") as file:

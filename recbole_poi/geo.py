@@ -15,3 +15,7 @@ def to_cartesian(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:
 def chord_km(arc_km: float) -> float:
     """The chord under a great-circle distance."""
     return 2 * EARTH_RADIUS_KM * float(np.sin(min(arc_km / (2 * EARTH_RADIUS_KM), np.pi / 2)))
+
+
+def arc_km(chord: np.ndarray) -> np.ndarray:
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS_KM), 1))

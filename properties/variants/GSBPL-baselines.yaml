@@ -6,4 +6,4 @@ DeepMove: {model: DeepMove}
 LSTPM: {model: LSTPM}
 ASGNN: {model: ASGNN}
 STAN: {model: STAN}
-GSBPL: {model: GSBPL}
+GSBPL: {model: GSBPL, reference: True}

@@ -5,4 +5,4 @@ ATST-LSTM: {model: ATSTLSTM}
 LSTPM: {model: LSTPM}
 GeoSAN: {model: GeoSAN}
 SGRec: {model: SGRec}
-S2GRec: {model: S2GRec}
+S2GRec: {model: S2GRec, latex: 'S$^2$GRec', reference: True}

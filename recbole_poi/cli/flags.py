@@ -32,8 +32,8 @@ _DATA = {
     "config_files": ("FILES", "YAML files of settings, separated by spaces or commas"),
     "overwrite": (SWITCH, "replace finished runs, and a data set made from another source"),
 }
-_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, any other that `recbole-poi models` lists, or "
-                    "FILE.py:Class")}  # fmt: skip
+_MODEL = {"model": ("M", "GSBPL (the default), S2GRec, HabitRec, any other that `recbole-poi models` lists, "
+                    "FILE.py:Class, or a file of predictions")}  # fmt: skip
 _OWN_MODEL = {"model": ("FILE.py:Class", "the class of a model of your own")}
 _OUTPUT = {"output": ("DIR", "where to write (default: a new folder under runs/)")}
 _THREADS = {"threads": ("N", "CPU threads (default: by the work)")}
@@ -71,7 +71,11 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
             "models": ("A,B,C", "the models, or the groups ours, counting, rivals, stock and all"),
             "variants": ("FILE.yaml", "labelled rows of model and settings, in place of --models"),
             "seeds": ("1,2,3", "the seeds"),
-            "sweep": ("KEY=a,b,c", "run each value of one setting"),
+            "sweep": ("KEY=a,b,c", "run each value of a setting; several make a grid"),
+            "reference": ("LABEL", "the row that the others are tested against (default: the full model of an "
+                          "ablation, or else the best)"),
+            "test_metric": ("M", "of that test and the plots, such as Acc@1 or MRR (default: NDCG@10)"),
+            "table_metrics": ("M,...", "the columns of paper.tex (default: Recall@1,Recall@10,NDCG@10)"),
         } | _DATA | {"dataset": ("D[,E]", "the data sets")} | _OUTPUT | _MANY,
     ),
     "tune": (
@@ -83,7 +87,18 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
             "max_evals": ("N", "the number of trials (default: the whole grid, or 20)"),
         } | _DATA | _OUTPUT | _MANY,
     ),
-    "evaluate": ("measure a run's figures again from its folder", "run_dir", _OWN_MODEL | _THREADS),
+    "evaluate": (
+        "measure a run's figures again from its folder",
+        "run_dir",
+        {"lists": ("FILE", "write each test target's best places as predictions: .csv, .parquet or .jsonl")}
+        | _OWN_MODEL | _THREADS,
+    ),
+    "export": (
+        "write the exact task for other people's code",
+        None,
+        {"layout": ("L", "jsonl (the default), getnext or recbole")} | _DATA | _OUTPUT
+        | {"overwrite": (SWITCH, "replace an export in --output, and a data set made from another source")},
+    ),
     "recommend": (
         "rank where people go next",
         "run_dir",
@@ -103,11 +118,12 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
             "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private "
                              "home (default: 3; 0 turns both rules off)"),
             "json": (SWITCH, "print JSON"),
-            "output": ("FILE", "write a .csv or .parquet file"),
+            "output": ("FILE", "write a .csv, .parquet or .jsonl file"),
             "map": ("FILE.html", "draw the history and the ranked places"),
         } | _OWN_MODEL | _READING,
     ),
 }  # fmt: skip
-TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate")
-REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files")
-JOINED = ("models", "seeds", "columns", "place_columns")  # repeats are further parts of a list with commas
+TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate", "export")
+REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files", "sweep")
+# Their repeats are further parts of a list with commas.
+JOINED = ("models", "seeds", "columns", "place_columns", "table_metrics")

@@ -109,4 +109,5 @@ def _work(
     warnings.setLevel(logging.WARNING)
     with logging_to(warnings):
         run = ModelRun(settings | {"show_progress": False}, _tasks[key], model=pickle.loads(model))
+        run.shared_machine = True
         return run.execute(RunFolder(folder), restart, test), [record.getMessage() for record in warnings.buffer]

@@ -68,9 +68,9 @@ def _work(settings: Settings, city: City, test: bool, model: bytes) -> tuple[Rep
 
     archive = io.BytesIO()
     with TemporaryDirectory() as scratch, zipfile.ZipFile(archive, "w") as packed:
-        report = ModelRun(settings, Task(city, settings["history_scope"]), model=pickle.loads(model)).execute(
-            RunFolder(scratch), restart=True, test=test
-        )
+        run = ModelRun(settings, Task(city, settings["history_scope"]), model=pickle.loads(model))
+        run.shared_machine = True
+        report = run.execute(RunFolder(scratch), restart=True, test=test)
         with RunFolder(scratch).logging():
             logger.info("Ran on Ray node %s", ray.get_runtime_context().get_node_id())
         for path in Path(scratch).rglob("*"):

@@ -13,7 +13,7 @@ from recbole_poi.models.resolve import resolve
 from recbole_poi.ownership import check_not_inputs, paths_among
 from recbole_poi.runs import folder as names
 from recbole_poi.runs.folder import RunFolder, exclusive, new_folder
-from recbole_poi.runs.model_run import ModelRun
+from recbole_poi.runs.model_run import run_of
 from recbole_poi.runs.result import RunResult
 from recbole_poi.settings.merge import ConfigFiles, Settings, first_difference, listed_files, merge, user_settings
 
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(
-    model: str | type | None = None,
+    model: PathLike | type | None = None,
     dataset: str | None = None,
     *,
     source: Sources | None = None,
@@ -34,6 +34,7 @@ def run(
     """Train `model` (GSBPL) on `dataset` (demo), test it, and write a run folder.
 
     Args:
+        model: a name, a class, `file.py:Class`, or a file of predictions to score.
         source: files or DataFrames to convert to `dataset` first.
         output: the run folder; by default a new one under `runs/`.
         overwrite: replace a run in `output`, and a data set made from another source.
@@ -55,9 +56,12 @@ def run(
         )
     if folder:
         _check_free(folder, overwrite)
-        check_not_inputs([folder / name for name in names.CONTENTS], paths_among(source, listed_files(config_files)))
+        check_not_inputs(
+            [folder / name for name in names.CONTENTS], paths_among(source, listed_files(config_files), model)
+        )
     resolved = resolve(asked)
-    model_run = ModelRun(resolved, tasks.get(resolved), started)
+    found = registry.resolved(resolved["model"])
+    model_run = run_of(resolved, tasks.get(resolved), found, started)
     folder = folder or RunFolder(new_folder(f"{resolved['model']}-{resolved['dataset']}"))
     with exclusive(folder.path):
         _check_free(folder, overwrite)  # again: another process may have used the folder while the data was prepared
@@ -78,9 +82,9 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
     manifest = run.manifest()
     started_with = run.settings()
     model = registry.of_run(started_with["model"], manifest["code"], asked.get("model"))
-    own = model.cls if model.name == started_with["model"] else started_with["model"]
+    own = model if model.name == started_with["model"] else started_with["model"]
     stored = resolve(started_with | {"model": own}, warn_unused=False, stored=True)
-    resolved = resolve(merge(started_with, asked, {"model": model.cls}), stored=True)
+    resolved = resolve(merge(started_with, asked, {"model": model}), stored=True)
     if key := first_difference(resolved, stored):
         difference = f"has {key}={stored.get(key)}, not {resolved.get(key)}"
     elif not tasks.agree_with(manifest["data"]):
@@ -92,7 +96,7 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
     else:
         if outdated := manifest["code"] != model.code:
             logger.warning("Another version of recbole-poi started this run, so it trains from its start.")
-        return ModelRun(resolved, run.task(), started).execute(folder, restart=outdated)
+        return run_of(resolved, run.task(), model, started).execute(folder, restart=outdated)
     raise InputError(
         f"The run in {folder.path} {difference}. Resume it as it was, or start again with --overwrite in place of "
         "--resume."

@@ -15,7 +15,7 @@ from recbole_poi.commands.processes import Processes, affordable_jobs
 from recbole_poi.commands.ray_cluster import RayCluster
 from recbole_poi.commands.request import Report, RunRequest
 from recbole_poi.errors import InputError, in_words, out_of_memory, validated
-from recbole_poi.runs.model_run import ModelRun
+from recbole_poi.runs.model_run import run_of
 
 Outcome = Report | Exception
 
@@ -55,7 +55,7 @@ class Runner:
         distinct = {request.folder.path: request for request in requests}
         afresh = {path: self._starts_afresh(request) for path, request in distinct.items()}
         to_do = [request for path, request in distinct.items() if afresh[path] or not request.folder.newest.finished]
-        sent = self._send(to_do, afresh)
+        sent = self._send([request for request in to_do if not request.model.is_file], afresh)
         for number, request in enumerate(requests, 1):
             path, elsewhere = request.folder.path, sent.pop(request.folder.path, None)
             outcome = _attempt(request, elsewhere or partial(_here, request, afresh[path]))
@@ -96,7 +96,7 @@ class Runner:
 def _jobs_for(requests: list[RunRequest]) -> int:
     """Processes on one GPU would only take turns."""
     on_gpu = torch.cuda.is_available() and any(request.settings["use_gpu"] for request in requests)
-    targets = [request.task.counts["train"] for request in requests if not request.model.only_counts]
+    targets = [request.task.counts["train"] for request in requests if request.model.trains]
     if on_gpu or len(targets) < 2 or sum(targets) < _WORTH_PROCESSES:
         return 1
     threads = max(request.settings["threads"] for request in requests)
@@ -108,7 +108,7 @@ def _here(request: RunRequest, afresh: bool) -> Report:
     if not afresh and folder.newest.finished:
         logger.info("Reusing %s", folder.path)
         return folder.result()
-    return ModelRun(request.settings, request.task, model=request.model).execute(folder, afresh, request.test)
+    return run_of(request.settings, request.task, request.model).execute(folder, afresh, request.test)
 
 
 def _attempt(request: RunRequest, work: Callable[[], Report]) -> Outcome:

@@ -32,8 +32,9 @@ from recbole_poi.settings.merge import (
     shipped_or_own,
     user_settings,
 )
+from recbole_poi.settings.tuned import BEST, HEADING
 
-TRIALS, BEST = "trials.csv", "best.yaml"
+TRIALS = "trials.csv"
 _DEFAULT_TRIALS = 20
 _BAYES_ROUND = 4  # trials that are proposed together. It is the same on every machine, and so is the search
 
@@ -85,6 +86,7 @@ def tune(
     asked = user_settings(config_files, {"model": model, "dataset": dataset, **settings})
     tasks = Tasks(asked, source, overwrite)
     fixed, budget = resolve(asked), validated(_Budget, {"max_evals": max_evals}).max_evals
+    registry.resolved(fixed["model"]).check_is_no_file("tuned")
     space = _space(params_file, asked, fixed, given=settings.keys())
     tuner = _FolderTuning(objective_function, params_dict=space, algo=algo, seed=fixed["seed"])
     tuner.max_evals = (
@@ -103,7 +105,7 @@ def tune(
         plain = resolve(chosen, warn_unused=False)
         kept = {key: plain[key] for key in chosen if key in plain and key not in INCIDENTAL}
         named = chosen["model"] if isinstance(chosen["model"], str) else fixed["model"]
-        tuner.folder.write(BEST, yaml.safe_dump(kept | {"model": named}, sort_keys=False).encode())
+        tuner.folder.write(BEST, (HEADING + yaml.safe_dump(kept | {"model": named}, sort_keys=False)).encode())
     return Tuning(tuner.folder.path, tuner.table(), best, tuner.winner)
 
 

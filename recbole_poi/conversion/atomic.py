@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from recbole_poi.conversion.exported import export_in
 from recbole_poi.conversion.formats import COLUMN_NAMES
 from recbole_poi.conversion.layout import plain
 from recbole_poi.conversion.record import malformed, read_record
@@ -87,6 +88,8 @@ class Dialect:
 def read_city(folder: Path, parts: Sequence[str] | None = None, dialect: Dialect | None = None) -> City:
     """Read `D.inter` and any `D.item`, or with `parts` the three files `D.PART.inter` as train, valid and test."""
     record = read_record(folder)
+    if exported := export_in(folder):  # its three parts hold only the targets
+        record, parts = {"exported_protocol": exported.protocol}, None
     dialect = Dialect() if record or dialect is None else dialect
     item_file = folder / f"{folder.name}.item"
     listed = _read(item_file, [PLACE], [*_FEATURES, NAME], dialect) if record or item_file.exists() else pd.DataFrame()

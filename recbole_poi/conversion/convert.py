@@ -17,7 +17,7 @@ from recbole_poi.conversion.checkins import Reading, read_checkins
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.record import RECORD, is_ours
 from recbole_poi.conversion.selection import areas, select
-from recbole_poi.conversion.sources import Sources, source_files, source_hashes
+from recbole_poi.conversion.sources import Sources, list_sources, source_files, source_hashes
 from recbole_poi.errors import InputError, validated
 from recbole_poi.fields import LATITUDE, PLACE, USER
 from recbole_poi.files import PathLike, write_csv, write_json
@@ -102,7 +102,13 @@ def _our_files(folder: Path) -> list[str]:
 def write_dataset(sources: Sources, folder: Path, options: Options, overwrite: bool, **notes: Any) -> Conversion:
     """Convert under the caller's lock. `notes` join the data set's record."""
     _check_replaceable(folder, sources, overwrite)
-    reading = read_checkins(sources, options)
+    exports = [source.export for source in list_sources(sources)]
+    if all(exports) and exports[0]:  # its clock and its repeats were settled when it was first converted
+        notes["exported_protocol"] = exports[0].protocol
+        settled = {"keep_duplicates": True, "shift_hours": options.shift_hours or 0}
+        reading = read_checkins(sources, options.model_copy(update=settled))
+    else:
+        reading = read_checkins(sources, options)
     checkins, deselected = select(reading.checkins, reading.places, options)
     places, unvisited = _visited_and_not(reading, checkins, options)
     rejected = {str(cause): int(count) for cause, count in reading.rejects["cause"].value_counts().items()}

@@ -73,7 +73,11 @@ class SourceTable:
         return pd.DataFrame({role: self.column(role) for role in self.layout.position})
 
 
-class NoData(InputError):
+class Unrecognised(InputError):
+    """A file whose columns are not known."""
+
+
+class NoData(Unrecognised):
     """A file that shows no sign of holding check-ins or places."""
 
 
@@ -105,7 +109,7 @@ def unrecognised(name: str, rows: list[list[str]], options: Options) -> InputErr
     width = max(map(len, rows), default=0)
     first = next((row for row in rows if len(row) == width), [])
     formats = ", ".join(dict.fromkeys(format.name for format in _formats(options)))
-    return (InputError if _has_times(rows) else NoData)(
+    return (Unrecognised if _has_times(rows) else NoData)(
         f"{name} fits no known format ({formats}). Its first row is: {', '.join(first)[:300]}. Name the columns with "
         "--columns=user=A,place=B,time=C,latitude=D,longitude=E, by their numbers if there is no header, and those of "
         "a file of places with --place_columns=place=A,latitude=B,longitude=C. If the row is not split into its "

@@ -22,6 +22,7 @@ class Record(BaseModel):
     options: dict[str, Any] = {}
     date_order: Literal["day_first", "month_first"] | None = None
     synthetic: bool = False
+    exported_protocol: Literal["trajectory", "given"] | None = None
     columns: dict[str, str] = {}  # what atomic files made elsewhere call a place's features
 
 

@@ -12,6 +12,7 @@ from typing import IO, Any, TypeAlias
 
 import pandas as pd
 
+from recbole_poi.conversion.exported import ExportRecord, export_in
 from recbole_poi.conversion.formats import PLACE_FILES
 from recbole_poi.errors import InputError, NoRows
 from recbole_poi.files import PathLike, sha256, table_hash
@@ -33,6 +34,7 @@ _NOT_DATA = re.compile(
 class Source:
     content: Path | pd.DataFrame
     named: bool = True  # by the user, and not just found in their folder
+    export: ExportRecord | None = None  # of its folder, if `export` wrote it
 
     @property
     def name(self) -> str:
@@ -50,7 +52,10 @@ def list_sources(sources: Sources) -> list[Source]:
         path = Path(source).expanduser()
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        if path.is_dir():
+        export = export_in(path if path.is_dir() else path.parent)
+        if path.is_dir() and export:
+            paths = [path / name for name in export.data]
+        elif path.is_dir():
             paths = sorted(file for file in path.iterdir() if file.is_file() and not _NOT_DATA.match(file.name))
             if not paths:
                 raise InputError(f"There is no file to read in {path}.")
@@ -59,10 +64,11 @@ def list_sources(sources: Sources) -> list[Source]:
             paths = [path, beside] if beside.exists() else [path]
         for file in paths:
             if not any(isinstance(other.content, Path) and other.content.samefile(file) for other in found):
-                found.append(Source(file, named=not path.is_dir()))
+                found.append(Source(file, not path.is_dir(), export if export and file.name in export.data else None))
     if not found:
         raise NoRows("There is no file to read.")
-    return found
+    # Where times tie, the order of an export's files is that of their check-ins.
+    return sorted(found, key=lambda each: each.export.data.index(Path(each.name).name) if each.export else -1)
 
 
 def source_files(sources: Sources) -> list[Path]:

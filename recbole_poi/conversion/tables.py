@@ -29,6 +29,7 @@ from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import Source, Sources, check_size, list_sources, open_source
 from recbole_poi.conversion.text import TEXT, substitute
 from recbole_poi.errors import InputError, NoRows
+from recbole_poi.files import unescaped
 
 _HEAD_BYTES = 1 << 17
 _UNREADABLE = (OSError, EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
@@ -74,6 +75,8 @@ def _read(source: Source, options: Options) -> list[SourceTable]:
     for table in tables:
         check_unambiguous(table)
         _tidy(table)
+        if source.export and source.export.layout == "getnext":
+            table.cells = table.cells.apply(unescaped)
     if not (tables := [table for table in tables if len(table.cells) or table.broken]):
         raise NoRows(f"{name} has a header and no rows.")
     if not source.named and all(table.is_aside for table in tables):

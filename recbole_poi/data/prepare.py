@@ -12,12 +12,7 @@ from recbole_poi.data.task import Task, split_city
 from recbole_poi.errors import validated
 from recbole_poi.fields import PLACE, TIME, USER
 from recbole_poi.settings.merge import Settings
-
-_SHAPE_THE_TASK = (
-    *("dataset", "data_path", "protocol", "history_scope", "benchmark_filename", "eval_args"),
-    *("user_inter_num_interval", "item_inter_num_interval"),
-    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "field_separator"),
-)
+from recbole_poi.settings.tuned import SHAPE_THE_TASK
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +33,7 @@ class Tasks:
         return is_made_from(record, self.source, self.options)
 
     def get(self, settings: Settings) -> Task:
-        key = json.dumps([settings[name] for name in _SHAPE_THE_TASK])
+        key = json.dumps([settings[name] for name in SHAPE_THE_TASK])
         if key not in self._prepared:
             folder = locate(settings["dataset"], settings["data_path"], self.source, self.options, self.overwrite)
             names = {USER: settings["USER_ID_FIELD"], PLACE: settings["ITEM_ID_FIELD"], TIME: settings["TIME_FIELD"]}

@@ -33,8 +33,13 @@ class Protocol:
         return f"{self.name} ({', '.join(notes)})" if notes else self.name
 
 
-def choose_protocol(settings: Mapping[str, Any], checkins: pd.DataFrame, default: str) -> Protocol:
-    """The protocol that `protocol`, RecBole's `eval_args` and `benchmark_filename`, or else the data ask for."""
+def choose_protocol(
+    settings: Mapping[str, Any], checkins: pd.DataFrame, default: str, exported: str | None
+) -> Protocol:
+    """The protocol that `protocol`, RecBole's `eval_args` and `benchmark_filename`, or else the data ask for.
+
+    Data that `export` wrote says under which it has the same targets.
+    """
     name, split = settings["protocol"], settings["eval_args"]["split"]
     if split:
         by_user = settings["eval_args"]["group_by"] == "user"
@@ -44,6 +49,7 @@ def choose_protocol(settings: Mapping[str, Any], checkins: pd.DataFrame, default
         if name not in (None, meant) and not (name == "trajectory" and "RS" in split):
             raise InputError(f"--eval_args describes the {meant} protocol, and --protocol is {name}. Give one of them.")
         return Protocol(name or meant, split.get("RS"))
+    name = name or exported
     if settings["benchmark_filename"]:
         if name not in (None, "given", "trajectory"):
             raise InputError(f"--benchmark_filename gives the split, which --protocol={name} would ignore.")

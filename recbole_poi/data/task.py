@@ -17,7 +17,19 @@ from recbole_poi.data.log import Checkins, Queries
 from recbole_poi.data.protocols import TRAIN, Protocol
 from recbole_poi.data.ragged import spread
 from recbole_poi.errors import InputError
-from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, OFFSET, PLACE, SPLIT, SPLITS, TIME, TRAJECTORY, USER
+from recbole_poi.fields import (
+    CATEGORY,
+    LATITUDE,
+    LONGITUDE,
+    OFFSET,
+    PLACE,
+    SOURCE_TRAJECTORY,
+    SPLIT,
+    SPLITS,
+    TIME,
+    TRAJECTORY,
+    USER,
+)
 from recbole_poi.files import PROPERTIES, table_hash
 from recbole_poi.geo import to_cartesian
 from recbole_poi.settings.text import shipped_settings
@@ -108,7 +120,8 @@ class Task:
     def fingerprint(self) -> str:
         """Equal for equal check-ins, splits and places."""
         places = self.city.places[[PLACE, LATITUDE, LONGITUDE, CATEGORY]]
-        return table_hash(self.city.checkins.assign(split=self.split.numpy()), places)[:16]
+        checkins = self.city.checkins.drop(columns=SOURCE_TRAJECTORY, errors="ignore")
+        return table_hash(checkins.assign(split=self.split.numpy()), places)[:16]
 
     @cached_property
     def located(self) -> bool:
@@ -141,7 +154,9 @@ def split_city(city: City, settings: Mapping[str, Any]) -> City:
     defaults = (
         {} if SPLIT in city.checkins else shipped_settings(PROPERTIES / "dataset" / f"{settings['dataset']}.yaml")
     )
-    protocol = protocols.choose_protocol(settings, city.checkins, defaults.get("protocol", "temporal"))
+    protocol = protocols.choose_protocol(
+        settings, city.checkins, defaults.get("protocol", "temporal"), city.record.get("exported_protocol")
+    )
     intervals = [settings[key] or defaults.get(key) for key in ("user_inter_num_interval", "item_inter_num_interval")]
     checkins = filter_by_counts(city.checkins, *intervals)
     before, after = _sizes(city.checkins), _sizes(checkins)
@@ -153,6 +168,8 @@ def split_city(city: City, settings: Mapping[str, Any]) -> City:
     split = protocols.assign_splits(checkins, user, protocol)
     table = checkins[[USER, PLACE, TIME, OFFSET]].reset_index(drop=True)
     table[SPLIT] = pd.Categorical.from_codes(split, SPLITS)
+    if TRAJECTORY in checkins:
+        table[SOURCE_TRAJECTORY] = checkins[TRAJECTORY].array
     if protocol.name == "trajectory":
         table[TRAJECTORY] = protocols.number_trajectories(checkins, user, split)
     places = city.places[city.places[PLACE].isin(table[PLACE].unique())].sort_values(PLACE, ignore_index=True)

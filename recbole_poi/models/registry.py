@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 from recbole.model.abstract_recommender import SequentialRecommender
 
 from recbole_poi.compat import RECBOLE_PROPERTIES
+from recbole_poi.conversion.predictions import is_predictions
 from recbole_poi.errors import InputError, unknown
-from recbole_poi.files import PROPERTIES, PathLike
+from recbole_poi.files import PROPERTIES, PathLike, sha256
 from recbole_poi.models import importing, provenance, stock
 from recbole_poi.settings.merge import merge
 from recbole_poi.settings.text import read_settings, shipped_settings
@@ -27,6 +29,10 @@ REPLAYED = (*OURS, *RIVALS, *stock.REPLAYABLE)
 
 _MODULES = {name: f"{name.lower()}.model" for name in OURS} | dict.fromkeys(COUNTING, "counting")
 _MODULES |= {name: f"rivals.{name.lower()}" for name in RIVALS}
+
+
+class Predictions:
+    """Stands for the class of a model that is a file of predictions."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,20 @@ class Model:
         return not self.files
 
     @property
-    def only_counts(self) -> bool:
-        return self.name in COUNTING
+    def is_file(self) -> bool:
+        return self.cls is Predictions
+
+    @property
+    def trains(self) -> bool:
+        return not self.is_file and self.name not in COUNTING
+
+    @property
+    def label(self) -> str:
+        return self.files[0].stem if self.is_file else self.name
+
+    def check_is_no_file(self, done: str) -> None:
+        if self.is_file:
+            raise InputError(f"{self.files[0].name} holds predictions, which cannot be {done}. Use `run` or `compare`.")
 
     def differs_from(self, recorded: dict[str, str]) -> bool:
         """Whether a run that has `recorded` its code had other code of this model. Format 1 recorded none."""
@@ -97,11 +115,15 @@ def is_built_in(model_class: type) -> bool:
     return model_class.__name__ in BUILT_IN and model_class.__module__.partition(".")[0] in ("recbole", "recbole_poi")
 
 
-def find(name: str | type) -> Model:
-    """The model of a class, that called `name` in any letter case, or that of `file.py:Class` as the file is now."""
-    if isinstance(name, type):
+def find(name: PathLike | type | Model) -> Model:
+    """The model of a class, of a name in any letter case, or of `file.py:Class` or predictions as the file is now."""
+    if isinstance(name, Model):
+        model = name
+    elif isinstance(name, type):
         model = built_in(name.__name__) if is_built_in(name) else _of_class(name)
-    elif ":" in (name := str(name)):
+    elif is_predictions(name := str(name)):
+        model = _of_predictions(Path(name).expanduser())
+    elif ":" in name:
         file, _, name = name.rpartition(":")
         model = _from_file(Path(file).expanduser(), name)
     else:
@@ -123,9 +145,9 @@ def of_run(name: str, code: dict[str, str], given: str | type | None) -> Model:
     if given is not None:
         model = find(given)
     elif rival:
-        model = find(built_in(name).cls)
+        model = find(built_in(name))
     else:
-        model = find(_registered[name].cls if name in _registered else name)
+        model = find(_registered.get(name, name))
     if model.name == name and name in RIVALS and model.built_in != rival:
         own = f"a model of your own, not of the built-in {name}. Give --model=FILE.py:{name}"
         raise InputError(f"This run is of {f'the built-in {name}. Leave out --model' if rival else own}.")
@@ -149,6 +171,14 @@ def _by_name(name: str) -> Model:
 def built_in(name: str) -> Model:
     module = importlib.import_module(f"recbole_poi.models.{_MODULES[name]}") if name in _MODULES else None
     return Model(name, getattr(module, name) if module else stock.model_class(name), _defaults(name))
+
+
+def _of_predictions(path: Path) -> Model:
+    """Its name is an identifier, as a run folder needs."""
+    if not path.is_file():
+        raise InputError(f"There is no file of predictions {path}. Check the path.")
+    name = re.sub(r"\W|^(?=\d)", "_", path.name, flags=re.ASCII)
+    return Model(name, Predictions, {}, (path.resolve(),), sha256(path)[:16])
 
 
 def _of_class(model_class: type) -> Model:

@@ -10,7 +10,7 @@ from recbole_poi.errors import InputError, unknown, validated
 from recbole_poi.files import PROPERTIES
 from recbole_poi.models import registry
 from recbole_poi.settings.limits import check_limits
-from recbole_poi.settings.merge import Settings, merge
+from recbole_poi.settings.merge import INCIDENTAL, Settings, merge
 from recbole_poi.settings.recbole_keys import (
     FOR_THE_MODEL,
     RECBOLE_KEYS,
@@ -20,6 +20,7 @@ from recbole_poi.settings.recbole_keys import (
 )
 from recbole_poi.settings.schema import RunSettings, Schema
 from recbole_poi.settings.text import shipped_settings
+from recbole_poi.settings.tuned import OF_THE_TASK
 
 DEFAULT_MODEL, DEFAULT_DATASET = "GSBPL", "demo"
 
@@ -59,6 +60,29 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = F
     if warn_unused:
         _warn_of_unused(others, model)
     return settings | read
+
+
+def uses(model: registry.Model, key: str, asked: Mapping[str, Any]) -> bool:
+    """Whether a setting that is `asked` for can change this model's figures."""
+    if key not in resolve(asked, warn_unused=False) or key in getattr(model.cls, "unused_settings", ()):
+        return False
+    return model.trains or key in OF_THE_TASK
+
+
+def changed_settings(settings: Settings, model: registry.Model) -> Settings:
+    """Those that differ from the model's defaults, and that can change its figures."""
+    defaults = resolve({"model": model, "dataset": settings["dataset"]}, warn_unused=False)
+    changed = {key: value for key, value in settings.items() if value != defaults.get(key)}
+    shown = (
+        key for key in changed if key not in (*INCIDENTAL, "seed") and uses(model, key, settings | {"model": model})
+    )
+    return {key: _difference(changed[key], defaults.get(key)) for key in shown}
+
+
+def _difference(value: Any, default: Any) -> Any:
+    if isinstance(value, dict) and isinstance(default, dict):
+        return {key: part for key, part in value.items() if part != default.get(key)}
+    return value
 
 
 def _reads(model: registry.Model, key: str) -> bool:

@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 
 def get_model(model_name: str | type) -> type:
     """The class of one of our models, of a stock one with our mends, or of a registered one."""
-    return registry.find(model_name).cls
+    model = registry.find(model_name)
+    model.check_is_no_file("built")
+    return model.cls
 
 
 def asked_in_script(
@@ -71,7 +73,9 @@ class Config(POIConfig):
         self.final_config_dict.update(extras)
 
     def _become(self, settings: Settings) -> None:
-        self.__dict__ = vars(POIConfig(registry.resolved(settings["model"]).cls, settings)) | {"_extras": {}}
+        model = registry.resolved(settings["model"])
+        model.check_is_no_file("built")
+        self.__dict__ = vars(POIConfig(model.cls, settings)) | {"_extras": {}}
 
 
 def checked(config: Any) -> Config:

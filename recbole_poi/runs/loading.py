@@ -54,12 +54,14 @@ def _state(folder: RunFolder) -> tuple[Any, ...]:
 
 def _load(folder: RunFolder, model: str | type | None, overrides: Settings, refit: bool) -> SavedRun:
     manifest, stored = folder.manifest(), folder.settings()
+    if manifest["finished"] and WEIGHTS not in manifest["files"] and "predictions" in folder.result():
+        raise InputError(f"{folder.path} scored a file of predictions, and holds no model. Give that file to `run`.")
     found = registry.of_run(stored["model"], manifest["code"], model)
     if found.name != stored["model"]:
         raise InputError(f"The run in {folder.path} is of {stored['model']}, not of {found.name}. Check --model.")
     if found.differs_from(manifest["code"]):
         logger.warning("%s was trained with other code of %s.", folder.path, found.name)
-    anywhere = {"model": found.cls, "gpu_id": "0", "use_gpu": True, "threads": None}
+    anywhere = {"model": found, "gpu_id": "0", "use_gpu": True, "threads": None}
     settings = resolve(stored | anywhere | overrides, warn_unused=False, stored=True)
     check_limits({key: settings[key] for key in overrides})
     refit = refit and settings["refit"]

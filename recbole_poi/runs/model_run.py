@@ -10,6 +10,7 @@ from recbole_poi.models import registry
 from recbole_poi.models.build import build_model
 from recbole_poi.runs import folder as names
 from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.predictions_run import PredictionsRun
 from recbole_poi.runs.result import measure_test
 from recbole_poi.settings.merge import Settings
 from recbole_poi.tensor_file import save_tensors
@@ -32,6 +33,7 @@ class ModelRun:
     ) -> None:
         self.started = started or perf_counter()
         self.settings, self.task = settings, task
+        self.shared_machine = False  # with other runs of its study
         task.check_trainable()
         self.model = model or registry.resolved(settings["model"])
         self.trainer = trainer or POITrainer.of(build_model(settings, task, self.model))
@@ -82,8 +84,9 @@ class ModelRun:
         save_tensors(folder / names.WEIGHTS, self.trainer.model.state_dict())
         result, ranks = measure_test(self.trainer, self.settings)
         write_csv(folder / names.RANKS, ranks)
-        result |= self._training_report()
-        result["seconds"] |= {"prepare": prepared - self.started + progress.prepare_seconds}
+        ranking, report = result["seconds"], self._training_report()
+        result |= report | {"shared_machine": self.shared_machine}
+        result["seconds"] |= ranking | {"prepare": prepared - self.started + progress.prepare_seconds}
         result["seconds"]["test"] = perf_counter() - testing
         if self.settings["refit"]:
             logger.info("Refitting on all check-ins for %d epochs.", progress.best_epoch)
@@ -95,3 +98,9 @@ class ModelRun:
         result["peak_gigabytes"] = round(self.trainer.memory.gigabytes, 3)
         result["seconds"]["total"] = perf_counter() - self.started + self.trainer.resumed_seconds
         return result
+
+
+def run_of(
+    settings: Settings, task: Task, model: registry.Model, started: float | None = None
+) -> ModelRun | PredictionsRun:
+    return (PredictionsRun if model.is_file else ModelRun)(settings, task, started, model)

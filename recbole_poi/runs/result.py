@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,8 +11,9 @@ import pandas as pd
 from recbole_poi import __version__
 from recbole_poi.data.prepare import removed_by_filter
 from recbole_poi.data.protocols import OUT_OF_ORDER
+from recbole_poi.data.targets import about_test_targets
 from recbole_poi.data.task import Task
-from recbole_poi.fields import PLACE, TIME, USER
+from recbole_poi.fields import RANK, USER
 from recbole_poi.models.build import build_model
 from recbole_poi.models.resolve import resolve
 from recbole_poi.settings.merge import Settings
@@ -22,6 +24,7 @@ from recbole_poi.training.trainer import POITrainer
 
 BASELINES = ("UserFrequency", "UserMarkov")
 TEST_TABLES = ("test", "test_revisit", "test_new")
+_MEASURING = ("metrics", "topk", "tail_ratio", "eval_args", "use_gpu", "gpu_id")
 
 _baselines: WeakKeyDictionary[Task, dict[tuple[str, str], dict[str, Any]]] = WeakKeyDictionary()
 
@@ -64,6 +67,8 @@ class RunResult(dict[str, Any]):
         ]
         if (error := self["test_standard_error"]["ndcg@10"]) is not None:
             lines[-1] += f" Standard error of test ndcg@10: {error:.4f}."
+        if "predictions" in self:
+            lines.append(about_predictions(self))
         if seconds["epochs"]:
             limit = " It reached the epoch limit, and may gain from more --epochs." if self["hit_epoch_limit"] else ""
             mean = sum(seconds["epochs"]) / len(seconds["epochs"])
@@ -82,6 +87,16 @@ class RunResult(dict[str, Any]):
         if self["refit"]:
             lines.append("These figures are the held-out model's. `recommend` uses the one refitted on all check-ins.")
         return "\n".join([*lines, f"Run folder: {self.folder}"])
+
+
+def about_predictions(result: dict[str, Any], with_cut: bool = True) -> str:
+    found = result["predictions"]
+    words = f"{found['file']} lists up to {found['list_length']:,} places."
+    words += f" Targets without a list, which count as misses: {found['missing_targets']:,}."
+    cut = "; ".join(f"{kind} {', '.join(names)}" for kind, names in found["cut"].items() if names)
+    if cut and with_cut:
+        words += f" These are cut at the lists' end, so they are lower bounds: {cut}."
+    return words
 
 
 def task_label(result: dict[str, Any]) -> str:
@@ -114,52 +129,53 @@ def describe_task(settings: Settings, task: Task) -> dict[str, Any]:
 
 def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any], pd.DataFrame]:
     """Rank the test targets. Returns all of a result that does not depend on how training went, and the ranks."""
-    task, model = trainer.built.task, trainer.model
+    task, model, started = trainer.built.task, trainer.model, perf_counter()
     tables = trainer.measure("test")
-    ranks = _ranks_table(task, trainer.eval_collector.ranks)
-    errors = {name: standard_error(per_target(ranks["rank"], name), ranks[USER]) for name in STANDARD_METRICS}
-    return {
-        "model": settings["model"],
-        **describe_task(settings, task),
-        "seed": settings["seed"],
+    seconds = perf_counter() - started
+    ranks = ranks_table(task, trainer.eval_collector.ranks)
+    return describe_test(settings | {"threads": trainer.threads}, task, tables, ranks) | {
         "history_cap": trainer.needs.history_cap,
         "parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
         "uses_target_time": trainer.needs.target_time,
         "sampled_softmax": trainer.optimizer is not None and getattr(model, "sampled_softmax", False),
-        "refit": settings["refit"],
         "device": trainer.device.type,
+        "seconds": {"ranking": seconds},
+    }, ranks
+
+
+def describe_test(settings: Settings, task: Task, tables: dict[str, Any], ranks: pd.DataFrame) -> dict[str, Any]:
+    """The part of a result that is the same for a model and for a file of predictions."""
+    errors = {name: standard_error(per_target(ranks[RANK], name), ranks[USER]) for name in STANDARD_METRICS}
+    return {
+        "model": settings["model"],
+        **describe_task(settings, task),
+        "seed": settings["seed"],
+        "refit": settings["refit"],
         "versions": {"recbole_poi": __version__}
         | {name: version(name) for name in ("recbole", "torch", "numpy", "pandas")},
         "test_revisits": int(ranks["revisit"].sum()),
         "test_not_in_train": task.not_in_train("test"),
         **tables,
         "test_standard_error": {name: None if pd.isna(error) else error for name, error in errors.items()},
-        "baselines": {
-            name: _baseline(name, settings | {"threads": trainer.threads}, task)
-            for name in BASELINES
-            if name != settings["model"]
-        },
-    }, ranks
+        "baselines": {name: _baseline(name, settings, task) for name in BASELINES if name != settings["model"]},
+    }
 
 
-def _ranks_table(task: Task, ranks: Ranks) -> pd.DataFrame:
-    targets = task.queries("test").targets
-    time = targets.time.numpy()
-    return pd.DataFrame(
-        {
-            USER: task.user_ids[targets.user.numpy() - 1],
-            TIME: time if (time % 1).any() else time.astype("int64"),
-            PLACE: task.place_ids[targets.place.numpy() - 1],
-            "rank": ranks["rank"].numpy(),
-            "revisit": ranks["revisit"].numpy().astype(int),
-        }
-    )
+def ranks_table(task: Task, ranks: Ranks) -> pd.DataFrame:
+    table = about_test_targets(task)
+    table.insert(3, RANK, ranks["rank"].numpy())
+    table.insert(4, "revisit", ranks["revisit"].numpy().astype(int))
+    return table
+
+
+def counting_trainer(name: str, settings: Settings, task: Task) -> POITrainer:
+    """That of a counting baseline, which measures as these settings say."""
+    resolved = resolve({"model": name} | {key: settings[key] for key in (*_MEASURING, "threads")}, stored=True)
+    return POITrainer.of(build_model(resolved, task, blank=True))
 
 
 def _baseline(name: str, settings: Settings, task: Task) -> dict[str, Any]:
-    shared = {key: settings[key] for key in ("metrics", "topk", "tail_ratio", "eval_args", "use_gpu", "gpu_id")}
-    key, measured = (name, str(shared)), _baselines.setdefault(task, {})
+    key, measured = (name, str([settings[key] for key in _MEASURING])), _baselines.setdefault(task, {})
     if key not in measured:
-        resolved = resolve({"model": name, "threads": settings["threads"], **shared}, stored=True)
-        measured[key] = POITrainer.of(build_model(resolved, task, blank=True)).measure("test")
+        measured[key] = counting_trainer(name, settings, task).measure("test")
     return measured[key]

@@ -10,6 +10,8 @@ from recbole_poi.ownership import MarkedFolder, check_not_inputs
 from recbole_poi.runs.folder import RunFolder, exclusive, new_folder
 
 RUNS = "runs"
+_IN_FORMAT_1 = {"comparison.csv", "comparison.md", "comparison.tex", "report.html", "sweep.csv", "sweep.pdf"}
+_IN_FORMAT_1 |= {"trials.csv", "best.yaml"}
 
 
 @contextmanager
@@ -21,7 +23,7 @@ def study_folder(
     check_not_inputs([folder.path / name for name in names], inputs)
     with exclusive(folder.path):
         if names[0] not in folder.hashes() and _is_of_format_1(folder.path, names[0]):
-            for name in names:
+            for name in set(names) & _IN_FORMAT_1:
                 folder.adopt(name, folder.path / name)
         folder.check(names)
         yield folder

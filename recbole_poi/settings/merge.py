@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from recbole_poi.files import PROPERTIES, PathLike
-from recbole_poi.settings.text import parse_value, read_settings
+from recbole_poi.settings.text import parse_value
+from recbole_poi.settings.tuned import ConfigFile, applied, warn_of_unused
 
 Settings = dict[str, Any]
 ConfigFiles = PathLike | Sequence[PathLike] | None
@@ -19,7 +20,14 @@ _VERBATIM = ("model", "dataset", "data_path", "gpu_id", "separator", "field_sepa
 def user_settings(config_files: ConfigFiles, overrides: Mapping[str, Any]) -> Settings:
     """What the user asked for: the config files in order, then `overrides`, where text is read as YAML."""
     parsed = {key: _parsed(key, value) for key, value in overrides.items() if key not in _VERBATIM or value is not None}
-    return merge(*map(read_settings, listed_files(config_files)), parsed)
+    files = read_config_files(config_files)
+    named = merge(*(file.settings for file in files), parsed)
+    warn_of_unused(files, [named.get("model")])
+    return merge(*applied(files, named.get("model"), named.get("dataset")), parsed)
+
+
+def read_config_files(config_files: ConfigFiles) -> list[ConfigFile]:
+    return list(map(ConfigFile.read, listed_files(config_files)))
 
 
 def _parsed(key: str, value: Any) -> Any:

@@ -18,6 +18,10 @@ Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Name = Annotated[str, Field(min_length=1)]
 Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+# The field's papers call Recall@k with one target Acc@k.
+Metric = BeforeValidator(
+    lambda name: re.sub(r"^acc(uracy)?\b", "recall", name.lower()) if isinstance(name, str) else name
+)
 Listed = BeforeValidator(as_list)
 
 STANDARD_METRICS = ("recall@1", "recall@5", "recall@10", "ndcg@5", "ndcg@10", "mrr")
@@ -121,9 +125,9 @@ class RunSettings(Schema):
     stopping_step: int = Field(ge=0)
 
     eval_batch_size: PositiveInt
-    metrics: Annotated[list[Annotated[str, Lowered]], Listed, Field(min_length=1)]
+    metrics: Annotated[list[Annotated[str, Metric]], Listed, Field(min_length=1)]
     topk: Annotated[list[PositiveInt], Listed, Field(min_length=1)]
-    valid_metric: Annotated[str, Lowered]
+    valid_metric: Annotated[str, Metric]
     tail_ratio: Positive
 
     @field_validator("user_inter_num_interval", "item_inter_num_interval", mode="before")

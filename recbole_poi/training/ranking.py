@@ -31,6 +31,7 @@ class RankCollector(Collector):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.ranks: Ranks = {}  # of the last evaluation
+        self.list_length = 0  # of each target's best places, to keep as `list`
         self._filled = 0
 
     def start(self, targets: int) -> None:
@@ -38,6 +39,8 @@ class RankCollector(Collector):
         shapes: dict[str, tuple[int, ...]] = dict.fromkeys(("rank", "candidates", "new_rank", "new_candidates"), ())
         if self.register.need("rec.items"):
             shapes |= dict.fromkeys(("items", "new_items"), (max(self.topk),))
+        if self.list_length:
+            shapes["list"] = (self.list_length,)
         self.ranks = {
             name: torch.zeros(targets, *shape, dtype=torch.long, device=self.device) for name, shape in shapes.items()
         }
@@ -68,6 +71,8 @@ class RankCollector(Collector):
             found["items"] = listed.topk(top).indices
             listed[target, visited] = -torch.inf
             found["new_items"] = listed.topk(top).indices
+        if self.list_length:
+            found["list"] = _best_places(scores, place, found["rank"], self.list_length)
         for name, part in found.items():
             self.ranks[name][self._filled : self._filled + len(part)] = part
         self._filled += len(scores)
@@ -76,6 +81,15 @@ class RankCollector(Collector):
         self.ranks = {name: column.cpu() for name, column in self.ranks.items()}
         self.data_struct.set("ranks", self.ranks)
         return self.data_struct
+
+
+def _best_places(scores: Tensor, target: Tensor, rank: Tensor, length: int) -> Tensor:
+    """[targets, length]. The target stands at its `rank`, so that a tie counts against it here too."""
+    best = scores[:, 1:].topk(min(length + 1, scores.shape[1] - 1)).indices + 1
+    position = torch.arange(best.shape[1], device=best.device)
+    others = best.gather(1, (best == target).long().argsort(dim=1, stable=True))  # with the target last, if it is there
+    at = rank[:, None] - 1
+    return others.gather(1, (position - (position > at).long())).where(position != at, target)[:, :length]
 
 
 class RankEvaluator(Evaluator):

@@ -33,7 +33,6 @@ def test_a_repeated_list_adds_up():
 @pytest.mark.parametrize(
     "words",
     [
-        "compare --sweep=epochs=1,2 --sweep=seed=1,2",
         "run --model=GSBPL --model=S2GRec",
         "run --refit --refit=False",
         "recommend run --top=1 --top=2",

@@ -43,7 +43,7 @@ def test_test_figures_follow_from_the_ranks(town):
     result = recbole_poi.run("GSBPL", **town, **SMALL, epochs=2, output="run")
     assert json.loads(Path("run/result.json").read_text()) == result
     ranks = pd.read_csv("run/ranks.csv")
-    assert list(ranks) == ["user_id", "timestamp", "item_id", "rank", "revisit"]
+    assert list(ranks)[:6] == ["user_id", "timestamp", "item_id", "rank", "revisit", "target_id"]
     assert len(ranks) == result["counts"]["test"] == 60
     for name, rank in (("test", ranks["rank"]), ("test_revisit", ranks["rank"][ranks["revisit"] == 1])):
         expected = {f"recall@{k}": (rank <= k).mean() for k in (1, 5, 10)} | {"mrr": (1 / rank).mean()}

@@ -122,7 +122,7 @@ def test_filters_keep_the_order_of_the_full_list(runs):
         ("timed", {"user": "u1", "at": "teatime"}, "not a time"),
         ("HabitRec", {"user": "u1", "top": 0, "output": "a.csv"}, "--top=0"),
         ("HabitRec", {"user": "u1", "category": "Gymm"}, "Did you mean 'Gym'"),
-        ("HabitRec", {"user": "u1", "output": "a.txt"}, ".csv or .parquet"),
+        ("HabitRec", {"user": "u1", "output": "a.txt"}, ".csv, .parquet or .jsonl"),
         ("HabitRec", {"user": "u1", "exclude": "missing.txt"}, "missing.txt"),
     ],
 )

@@ -30,6 +30,7 @@ def _stride(targets: Tensor) -> Tensor:
 
 
 class HabitRec(PlannedModel):
+    unused_settings = ("MAX_ITEM_LIST_LENGTH",)  # it sees whole histories
     needs = Needs(stride=_stride, target_time=True, coordinates=True)
 
     class Settings(Schema):

@@ -1,0 +1,1 @@
+"""A task in the layouts that other people's code reads."""
