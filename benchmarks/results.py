@@ -21,6 +21,7 @@ from matplotlib.figure import Figure
 import recbole_poi
 from benchmarks.vital_signs import signs_of, weakest
 from recbole_poi.conversion.atomic import read_city
+from recbole_poi.models.registry import RIVALS
 from recbole_poi.report.comparison import Comparison
 from recbole_poi.report.rows import Row
 from recbole_poi.report.tables import Cell, ReportTable, markdown_table
@@ -37,6 +38,11 @@ STOCK = ["GRU4Rec", "NARM", "SASRec", "RepeatNet"]
 SEEDS = [1, 2, 3]
 TEN_EACH = {"user_inter_num_interval": "[10,inf)", "item_inter_num_interval": "[10,inf)"}
 GOWALLA = {"dataset": "gowalla_nyc", "protocol": "per_user", **TEN_EACH}
+RIVALS_COLUMNS = {
+    "nyc": {"NYC: valid R@10": "valid recall@10", "R@10": "test recall@10", "NDCG@10": "test ndcg@10"},
+    "nyc_trajectories": {"trajectory: R@1": "test recall@1", "R@10": "test recall@10", "MRR": "test mrr"},
+    "gowalla_nyc": {"Gowalla: R@10": "test recall@10", "NDCG@10": "test ndcg@10"},
+}
 CITIES = {"NYC": ("nyc", {}), "Gowalla New York": ("gowalla", GOWALLA)}
 
 
@@ -149,6 +155,19 @@ class Studies:
 
     def trajectory(self) -> str:
         return test_table(self._ours("trajectory", SEEDS, dataset="nyc_trajectories"))
+
+    def rivals(self) -> str:
+        on_gowalla = {"datasets": {"gowalla_nyc": {key: GOWALLA[key] for key in GOWALLA.keys() - {"dataset"}}}}
+        variants = {name: {"model": name, **on_gowalla} for name in (*RIVALS, *TRAINED, "UserMarkov")}
+        found = self._compare("rivals", variants=variants, dataset=list(RIVALS_COLUMNS), reference="HabitRec")
+        rows_of(found)
+        lines = {name: [name] for name in variants}
+        for task, columns in zip(found.tasks, RIVALS_COLUMNS.values(), strict=True):
+            for row in task.rows:
+                lines[row.label] += [f"{row.summary()[column]:.3f}" for column in columns.values()]
+                lines[row.label].append(p_value(row, task.reference))
+        header = [title for columns in RIVALS_COLUMNS.values() for title in (*columns, "p")]
+        return table(["model", *header], lines.values())
 
     def trajectory_tasks(self) -> str:
         narrow = {"history_scope": "train_and_trajectory"}

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from recbole_poi.commands.hyper_tuning import HyperTuning as HyperTuning
     from recbole_poi.commands.hyper_tuning import objective_function as objective_function
     from recbole_poi.commands.list_models import list_models as list_models
+    from recbole_poi.commands.replay import replay as replay
     from recbole_poi.commands.run import run as run
+    from recbole_poi.commands.serve import serve as serve
     from recbole_poi.commands.stats import stats as stats
     from recbole_poi.commands.tune import tune as tune
+    from recbole_poi.commands.update import update as update
     from recbole_poi.conversion.convert import convert as convert
     from recbole_poi.data.histories import Histories as Histories
     from recbole_poi.models.base import NextPlaceModel as NextPlaceModel
@@ -73,6 +76,9 @@ _MODULES = {
     "tune": "commands.tune",
     "HyperTuning": "commands.hyper_tuning",
     "objective_function": "commands.hyper_tuning",
+    "update": "commands.update",
+    "replay": "commands.replay",
+    "serve": "commands.serve",
     "load": "serving.recommender",
     "register": "models.registry",
     "NextPlaceModel": "models.base",

@@ -1,5 +1,6 @@
 """Mistakes that the user can mend."""
 
+import traceback
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -33,6 +34,11 @@ def in_words(error: BaseException) -> str | None:
             "Free some, or use a larger machine, less data, or a smaller model or batch."
         )
     return str(error) if isinstance(error, InputError | OSError) else None
+
+
+def without_its_message(error: BaseException) -> str:
+    """For a server's log: the kind of failure and where it was. A message may quote a request."""
+    return f"{type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
 def unknown(kind: str, name: object, known: Iterable[str], mend: str = "") -> InputError:

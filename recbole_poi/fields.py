@@ -14,6 +14,7 @@ LATITUDE = "latitude"
 LONGITUDE = "longitude"
 CATEGORY = "category"
 NAME = "name"
+PUBLIC = "public"  # whether a place may be offered however few have been there
 
 FLOAT_COLUMNS = (TIME, OFFSET, LATITUDE, LONGITUDE)
 SPLITS = ("train", "valid", "test")

@@ -1,5 +1,5 @@
 # docs/models/rivals.md describes the model. The authors' settings are in properties/paper.
-embedding_size: 64               # of the places
+embedding_size: 96               # of the places
 user_size: 64                    # of the users
 category_size: 16                # of the categories
 time_size: 16                    # of the times
@@ -11,12 +11,12 @@ n_heads: 2
 time_weight: 1                   # on the loss of the next time
 own_moves: True                  # False takes the target's own move out of the flow map while training
 initializer_range: 0.1           # standard deviation of the embeddings
-dropout_prob: 0.2
+dropout_prob: 0.35
 
 loss_type: CE                    # the only one
 train_batch_size: ~              # by the size of the data
-learning_rate: 0.01
-layer_rate: 0.2                  # times the learning rate, for all but the embeddings
+learning_rate: 0.02
+layer_rate: 0.1                  # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
 weight_decay: 0.000001
-epochs: 5
+epochs: 7

@@ -26,9 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         command, arguments = parse(words)
         keep_freed_memory()
-        # A user's model may print, and stdout is for results.
-        with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(sys.stderr):
-            module = import_module("recbole_poi.cli.recommend") if command == "recommend" else recbole_poi
+        # A user's model may print, and stdout is for results. The server's is its link, which no log should hold.
+        printed = sys.stdout if command == "serve" else sys.stderr
+        with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(printed):
+            module = import_module("recbole_poi.cli.recommend") if command in ("recommend", "replay") else recbole_poi
             result = getattr(module, _FUNCTIONS.get(command, command))(**arguments)
         if result is not None:
             _show(str(result))

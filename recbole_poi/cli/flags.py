@@ -7,7 +7,7 @@ _READING = {
                "flickr, yelp, recbole or table; recognised from the file if not given"),
     "columns": ("user=A,...", "the columns of: user, place, time, date, offset, latitude, longitude, category, name, "
                 "point, split, trajectory; numbers from 1 if the file has no header"),
-    "place_columns": ("place=A,...", "the same for a file of places"),
+    "place_columns": ("place=A,...", "the same for a file of places, which may also have the column public"),
     "separator": ("S", "the character between columns, such as '\\x01' (default: recognised from the file)"),
     "one_user": (SWITCH, "all rows are one person's, so there is no column of users"),
     "shift_hours": ("H", "add this to every time; 0 keeps a clock that looks wrong"),
@@ -43,6 +43,20 @@ _MANY = {
     "ray_address": ("ADDRESS", "spread the runs over this Ray cluster"),
 }
 
+_FILTERS = {
+    "suggest": (SWITCH, "a list fit to show: not the current place, homes, work, transport or medical places, and at "
+                "most two of a category"),
+    "suggest_file": ("FILE", "your copy of properties/suggest.yaml, the rules of --suggest"),
+    "new_only": (SWITCH, "only places that the user has not visited"),
+    "within_km": ("R", "only places this near to where the user is"),
+    "category": ("C", "only places of this category; may be repeated"),
+    "exclude_category": ("C", "no places of this category; may be repeated"),
+    "exclude": ("FILE", "place ids never to offer, one a line; may be repeated"),
+    "private_category": ("C", "a further category that is offered only to those who have been there; may be repeated"),
+    "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private home "
+                     "(default: 3; 0 turns both rules off)"),
+}  # fmt: skip
+
 # command -> summary, positional argument, flags
 COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
     "run": (
@@ -51,6 +65,7 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
         _MODEL | _DATA | _OUTPUT | _THREADS | {
             "resume": (SWITCH, "go on with the run in --output from its last whole epoch"),
             "refit": (SWITCH, "afterwards train on all check-ins, for `recommend`"),
+            "init_from": ("RUN_DIR", "start from the weights of this HabitRec run; --epochs=0 tests them as they are"),
         },
     ),
     "convert": (
@@ -107,23 +122,51 @@ COMMANDS: dict[str, tuple[str, str | None, dict[str, tuple[str, str]]]] = {
             "all_users": (SWITCH, "every user of the run's data"),
             "history": ("FILE", "the users in a file of check-ins; may be repeated"),
             "history_mode": ("MODE", "for a user whom the run knows: add the history to the stored one, or replace it"),
+            "at": ("TIME", "the time of the visit, for a model with target_time: a date and time, 20:00 or now; "
+                   "local unless it has a zone"),
+            "near": ("LAT,LON", "where the user stands (default: at their latest check-in)"),
             "top": ("N", "places per user (default: 10)"),
-            "at": ("TIME", "the time of the visit, for a model trained with target_time; local unless it has a zone"),
-            "new_only": (SWITCH, "only places that the user has not visited"),
-            "within_km": ("R", "only places this near the user's latest check-in"),
-            "category": ("C", "only places of this category; may be repeated"),
-            "exclude": ("FILE", "place ids never to offer, one a line; may be repeated"),
-            "private_category": ("C", "a further category that is offered only to those who have been there; may be "
-                                 "repeated"),
-            "min_visitors": ("N", "offer an unvisited place only if N users have been there, and never a private "
-                             "home (default: 3; 0 turns both rules off)"),
+        } | _FILTERS | {
+            "why": (SWITCH, "add a reason to each row (HabitRec)"),
             "json": (SWITCH, "print JSON"),
             "output": ("FILE", "write a .csv, .parquet or .jsonl file"),
             "map": ("FILE.html", "draw the history and the ranked places"),
         } | _OWN_MODEL | _READING,
     ),
+    "update": (
+        "give a run newer check-ins and places, or forget users, without training",
+        "run_dir",
+        {
+            "source": ("FILE", "check-ins, places, or the store of `serve`; may be repeated"),
+            "forget": ("USER", "erase this user, and keep them out; may be repeated"),
+            "output": ("DIR", "where to write (default: the run folder itself, which is replaced)"),
+            "overwrite": (SWITCH, "replace a run in --output"),
+        } | _OWN_MODEL | _READING | _SELECTING,
+    ),
+    "replay": (
+        "measure how a run's lists would have done on later check-ins",
+        "run_dir",
+        {
+            "source": ("FILE", "the later check-ins; may be repeated"),
+            "json": (SWITCH, "print JSON"),
+            "top": ("N", "count a lower rank as a miss (default: no limit)"),
+        } | _FILTERS | _OWN_MODEL | _READING | _SELECTING,
+    ),
+    "serve": (
+        "answer requests for lists over HTTP; RECBOLE_POI_TOKEN gives the token, or else one is made",
+        "run_dir",
+        {
+            "host": ("H", "the address to listen on (default: 127.0.0.1, this machine alone)"),
+            "port": ("N", "the port (default: 8000; 0 takes a free one)"),
+            "store": ("FILE", "the SQLite file of the check-ins that it is sent (default: RUN_DIR.sqlite)"),
+            "suggest_file": _FILTERS["suggest_file"],
+        } | _OWN_MODEL,
+    ),
 }  # fmt: skip
 TAKE_SETTINGS = ("run", "stats", "compare", "tune", "evaluate", "export")
-REPEATABLE = ("source", "user", "history", "category", "private_category", "exclude", "config_files", "sweep")
+REPEATABLE = (
+    *("source", "user", "history", "forget", "exclude", "config_files", "sweep"),
+    *("category", "exclude_category", "private_category"),
+)
 # Their repeats are further parts of a list with commas.
 JOINED = ("models", "seeds", "columns", "place_columns", "table_metrics")

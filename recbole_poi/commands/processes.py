@@ -8,10 +8,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 import joblib
 import psutil
@@ -46,6 +47,10 @@ class Processes:
     """loky starts them without running the caller's script again, so that needs no `__main__` guard."""
 
     def __init__(self, jobs: int) -> None:
+        # loky replaces a worker whose memory has grown between two runs, as ours does, and calls that a leak.
+        self._quiet = ExitStack()
+        self._quiet.enter_context(catch_warnings())
+        filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
         self._pool = loky.ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(os.getpid(),))
 
     def submit(self, request: RunRequest, restart: bool) -> Callable[[], Report]:
@@ -68,6 +73,7 @@ class Processes:
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+        self._quiet.close()
 
 
 def _alone(work: tuple[Any, ...]) -> tuple[Report, list[str]]:

@@ -15,6 +15,7 @@ from recbole_poi.runs import folder as names
 from recbole_poi.runs.folder import RunFolder, exclusive, new_folder
 from recbole_poi.runs.model_run import run_of
 from recbole_poi.runs.result import RunResult
+from recbole_poi.runs.start import Start, settings_to_keep, started_from
 from recbole_poi.settings.merge import ConfigFiles, Settings, first_difference, listed_files, merge, user_settings
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ def run(
     output: PathLike | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    init_from: PathLike | None = None,
     config_files: ConfigFiles = None,
     **settings: Any,
 ) -> RunResult:
@@ -39,29 +41,32 @@ def run(
         output: the run folder; by default a new one under `runs/`.
         overwrite: replace a run in `output`, and a data set made from another source.
         resume: go on with the run in `output`, with its settings.
+        init_from: the folder of a HabitRec run, whose weights this one starts from. `epochs=0` tests them as they are.
         settings: any setting, such as `epochs=5` or `refit=True`, and with `source` any option of `convert`.
     """
     started = perf_counter()
     asked = user_settings(config_files, {"model": model, "dataset": dataset, **settings})
+    origin = RunFolder(init_from) if init_from else None
+    asked |= settings_to_keep(origin, asked) if origin else {}
     tasks = Tasks(asked, source, overwrite)
     folder = RunFolder(output) if output else None
     if resume and folder is None:
         raise InputError("--resume needs --output, the folder of the run to go on with.")
     if resume and folder and folder.newest.started:
         with exclusive(folder.path):
-            return RunResult(_resume(folder, asked, tasks, started), folder.path)
+            return RunResult(_resume(folder, asked, tasks, origin, started), folder.path)
     if resume and folder and not asked.keys() >= {"model", "dataset"}:
         raise InputError(
             f"{folder.path} holds no run to resume. Check --output, or name --model and --dataset to start one there."
         )
     if folder:
         _check_free(folder, overwrite)
-        check_not_inputs(
-            [folder / name for name in names.CONTENTS], paths_among(source, listed_files(config_files), model)
-        )
+        inputs = paths_among(source, listed_files(config_files), model, init_from)
+        check_not_inputs([folder / name for name in names.CONTENTS], inputs)
     resolved = resolve(asked)
     found = registry.resolved(resolved["model"])
-    model_run = run_of(resolved, tasks.get(resolved), found, started)
+    task = tasks.get(resolved)
+    model_run = run_of(resolved, task, found, started, Start.of(origin, resolved, task) if origin else None)
     folder = folder or RunFolder(new_folder(f"{resolved['model']}-{resolved['dataset']}"))
     with exclusive(folder.path):
         _check_free(folder, overwrite)  # again: another process may have used the folder while the data was prepared
@@ -75,7 +80,9 @@ def _check_free(folder: RunFolder, overwrite: bool) -> None:
         raise InputError(f"{folder.path} already holds a run. Add {mend}--overwrite to replace it.")
 
 
-def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) -> dict[str, Any]:
+def _resume(
+    folder: RunFolder, asked: Settings, tasks: Tasks, origin: RunFolder | None, started: float
+) -> dict[str, Any]:
     """Go on with the folder's own settings and data. All that is asked besides must agree with them."""
     folder.settle()
     run = folder.newest
@@ -91,12 +98,14 @@ def _resume(folder: RunFolder, asked: Settings, tasks: Tasks, started: float) ->
         difference = "was made from another --source, or with other options of `convert`"
     elif model.differs_from(manifest["code"]):
         difference = f"was started with other code of {resolved['model']}"
+    elif origin and started_from(run) != origin.identity():
+        difference = f"did not start from the weights in {origin.path}"
     elif run.finished:
         return run.result()
     else:
         if outdated := manifest["code"] != model.code:
             logger.warning("Another version of recbole-poi started this run, so it trains from its start.")
-        return run_of(resolved, run.task(), model, started).execute(folder, restart=outdated)
+        return run_of(resolved, run.task(), model, started, Start.kept_in(run)).execute(folder, restart=outdated)
     raise InputError(
         f"The run in {folder.path} {difference}. Resume it as it was, or start again with --overwrite in place of "
         "--resume."

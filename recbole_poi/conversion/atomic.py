@@ -15,6 +15,7 @@ import pyarrow.csv
 from recbole_poi.conversion.exported import export_in
 from recbole_poi.conversion.formats import COLUMN_NAMES
 from recbole_poi.conversion.layout import plain
+from recbole_poi.conversion.places import YES
 from recbole_poi.conversion.record import malformed, read_record
 from recbole_poi.conversion.rhythm import busy_night, sample_rows
 from recbole_poi.conversion.text import TEXT
@@ -29,6 +30,7 @@ from recbole_poi.fields import (
     NO_CATEGORY,
     OFFSET,
     PLACE,
+    PUBLIC,
     SPLIT,
     SPLITS,
     TIME,
@@ -37,8 +39,11 @@ from recbole_poi.fields import (
 )
 from recbole_poi.files import whole_file
 
+UNVISITED = "unvisited.item"
+
 _BLOCK_ROWS = 1 << 19
 _FEATURES = (LATITUDE, LONGITUDE, CATEGORY)
+_OF_PLACES = [*_FEATURES, NAME, PUBLIC]
 _SETTING = {USER: "USER_ID_FIELD", PLACE: "ITEM_ID_FIELD", TIME: "TIME_FIELD"}
 
 logger = logging.getLogger(__name__)
@@ -51,6 +56,7 @@ class City:
     checkins: pd.DataFrame
     places: pd.DataFrame
     record: dict[str, Any] = field(default_factory=dict)
+    more_places: pd.DataFrame | None = None  # which lists may offer, and which no evaluation ranks
 
 
 def write_atomic(path: Path, table: pd.DataFrame) -> None:
@@ -92,7 +98,7 @@ def read_city(folder: Path, parts: Sequence[str] | None = None, dialect: Dialect
         record, parts = {"exported_protocol": exported.protocol}, None
     dialect = Dialect() if record or dialect is None else dialect
     item_file = folder / f"{folder.name}.item"
-    listed = _read(item_file, [PLACE], [*_FEATURES, NAME], dialect) if record or item_file.exists() else pd.DataFrame()
+    listed = _read(item_file, [PLACE], _OF_PLACES, dialect) if record or item_file.exists() else pd.DataFrame()
     lacking = [name for name in _FEATURES if name not in listed]
     paths = [folder / f"{folder.name}.{part}.inter" for part in parts] if parts else [folder / f"{folder.name}.inter"]
     tables = [_read(path, [USER, PLACE, TIME], [OFFSET, SPLIT, TRAJECTORY, *lacking], dialect) for path in paths]
@@ -118,7 +124,10 @@ def read_city(folder: Path, parts: Sequence[str] | None = None, dialect: Dialect
     if not record and places[LATITUDE].notna().any():
         _warn_of_clock(folder, checkins)
     renamed = {name: in_files[name] for name in _FEATURES if in_files.get(name, name) != name}
-    return City(checkins, places, record | ({"columns": renamed} if renamed else {}))
+    more = None
+    if record and (folder / UNVISITED).is_file():
+        more = _places(_read(folder / UNVISITED, [PLACE], _OF_PLACES, dialect), checkins)
+    return City(checkins, places, record | ({"columns": renamed} if renamed else {}), more)
 
 
 def _places(places: pd.DataFrame, checkins: pd.DataFrame) -> pd.DataFrame:
@@ -130,7 +139,8 @@ def _places(places: pd.DataFrame, checkins: pd.DataFrame) -> pd.DataFrame:
         places = places.assign(**{LATITUDE: np.nan, LONGITUDE: np.nan})
     category = places[CATEGORY].fillna("").replace("", NO_CATEGORY) if CATEGORY in places else NO_CATEGORY
     named = {NAME: places[NAME].fillna("")} if NAME in places else {}
-    return places[[PLACE, LATITUDE, LONGITUDE]].assign(**{CATEGORY: category}, **named).reset_index(drop=True)
+    public = {PUBLIC: places[PUBLIC].str.lower().isin(YES)} if PUBLIC in places else {}
+    return places[[PLACE, LATITUDE, LONGITUDE]].assign(**{CATEGORY: category}, **named, **public).reset_index(drop=True)
 
 
 def _warn_of_clock(folder: Path, checkins: pd.DataFrame) -> None:

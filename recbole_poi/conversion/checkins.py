@@ -9,18 +9,19 @@ import pyarrow as pa
 
 from recbole_poi.conversion.account import NO_COORDINATES, describe_table, merged_warning
 from recbole_poi.conversion.duplicates import doubled
+from recbole_poi.conversion.layout import SourceTable
 from recbole_poi.conversion.options import Options
-from recbole_poi.conversion.places import at_zero, describe_places, impossible
+from recbole_poi.conversion.places import at_zero, describe_places, impossible, public_places
 from recbole_poi.conversion.rejects import UNLISTED, check_bad_share, list_rejects
 from recbole_poi.conversion.rhythm import busy_night, sample_rows
-from recbole_poi.conversion.roles import has_coordinates, sort_tables
+from recbole_poi.conversion.roles import check_place_tables, has_coordinates, sort_tables
 from recbole_poi.conversion.sources import Sources
 from recbole_poi.conversion.tables import read_tables
 from recbole_poi.conversion.text import TEXT
 from recbole_poi.conversion.typed_rows import located_rows, read_logs
 from recbole_poi.conversion.zones import checkin_zones, to_utc_and_offset
 from recbole_poi.errors import InputError
-from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, OFFSET, PLACE, SPLIT, TIME, TRAJECTORY, USER
+from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, OFFSET, PLACE, PUBLIC, SPLIT, TIME, TRAJECTORY, USER
 
 _ABOUT_PLACES = ["code", LATITUDE, LONGITUDE, CATEGORY, NAME]
 
@@ -43,8 +44,13 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
     With `known_places`, the sources are histories for a trained model: they need no coordinates, a column that
     `options` names may be absent, and their clock is not checked.
     """
+    return read_checkin_tables(*read_tables(sources, options), options, known_places)
+
+
+def read_checkin_tables(
+    tables: list[SourceTable], skipped: list[str], options: Options, known_places: pd.DataFrame | None
+) -> Reading:
     history = known_places is not None
-    tables, skipped = read_tables(sources, options)
     log_tables, place_tables = sort_tables(tables, options, history)
     located = has_coordinates(tables) if known_places is None else bool(known_places[LATITUDE].notna().any())
     logs = read_logs(log_tables, place_tables, options, located)
@@ -59,20 +65,17 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
     rows = pd.concat([log.rows for log in logs])
     del logs
 
-    listings = [located_rows(table, options) for table in place_tables]
-    if known_places is not None:
-        listings.append(known_places.rename(columns={PLACE: "place"}).astype({"place": TEXT}))
-    code, places, listed = _places_of(rows, listings)
+    code, places, listed = _places_of(rows, place_tables, options, known_places)
     faults = _faults(
         rows,
         None if history or not located else places[LATITUDE].notna().to_numpy()[code],
-        listed[code] | (not listings),
+        listed[code] | (not place_tables),
     )
     bad = np.flatnonzero(np.logical_or.reduce(list(faults.values())))
     causes = np.select([fault[bad] for fault in faults.values()], list(faults), "")
     rejects = list_rejects(log_tables, file[bad], rows.index[bad].to_numpy(), causes)
     check_bad_share(log_tables, place_tables, rejects, len(rows) - len(bad), options.max_bad_share)
-    rows = rows.drop(columns=["place", *_ABOUT_PLACES], errors="ignore")
+    rows = rows.drop(columns=["place", PUBLIC, *_ABOUT_PLACES], errors="ignore")
     for table in tables:  # the text is most of the memory, and only the rejects needed it
         table.cells = pd.DataFrame()
     pa.default_memory_pool().release_unused()
@@ -102,13 +105,28 @@ def read_checkins(sources: Sources, options: Options, known_places: pd.DataFrame
     return Reading(checkins, places, listed, rejects, int(drop.sum()), formats, date_order, understood)
 
 
-def _places_of(rows: pd.DataFrame, listings: list[pd.DataFrame]) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
-    """Each row's number among all places, the table of those, and whether a listing has each."""
-    mentions = pd.concat([table.filter(["place", *_ABOUT_PLACES]) for table in (rows, *listings)], ignore_index=True)
+def read_place_tables(tables: list[SourceTable], options: Options) -> pd.DataFrame:
+    """The places of tables that come without check-ins."""
+    check_place_tables(tables)
+    return _places_of(pd.DataFrame({"place": pd.Series(dtype=TEXT)}), tables, options, None)[1]
+
+
+def _places_of(
+    rows: pd.DataFrame, tables: list[SourceTable], options: Options, known: pd.DataFrame | None
+) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
+    """Each row's number among all places, the table of those, and whether one of the `tables` lists each."""
+    listings = [located_rows(table, options) for table in tables]
+    others = [] if known is None else [known.rename(columns={PLACE: "place"}).astype({"place": TEXT})]
+    mentions = pd.concat([each.filter(["place", *_ABOUT_PLACES]) for each in (rows, *listings, *others)])
+    mentions = mentions.reset_index(drop=True)
     code, ids = pd.factorize(mentions.pop("place"), sort=True)
     places = describe_places(mentions.assign(code=code), len(ids))
     places.insert(0, PLACE, ids)
-    return code[: len(rows)], places, np.bincount(code[len(rows) :], minlength=len(ids)) > 0
+    said = [public_places(table.name, each) for table, each in zip(tables, listings, strict=True) if PUBLIC in each]
+    if said:  # it is missing for the places that those tables do not list
+        places[PUBLIC] = pd.concat(said).groupby(level=0).all().astype("boolean").reindex(ids).array
+    of_listings = code[len(rows) : len(rows) + sum(map(len, listings))]
+    return code[: len(rows)], places, np.bincount(of_listings, minlength=len(ids)) > 0
 
 
 def _faults(rows: pd.DataFrame, located: np.ndarray | None, listed: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ import pandas as pd
 from filelock import FileLock
 
 from recbole_poi.conversion.account import first_checkin
-from recbole_poi.conversion.atomic import write_atomic
+from recbole_poi.conversion.atomic import UNVISITED, write_atomic
 from recbole_poi.conversion.checkins import Reading, read_checkins
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.record import RECORD, is_ours
@@ -26,7 +26,7 @@ from recbole_poi.printing import one_line
 from recbole_poi.staging import DRAFT, commit, new_draft, remove, settle
 
 DATA_PATH = "dataset_atomic"
-REJECTS, UNVISITED, CACHE = "rejects.csv", "unvisited.item", "cache"
+REJECTS, CACHE = "rejects.csv", "cache"
 READER_VERSION = 2  # rises when the same source and options may give other data
 
 

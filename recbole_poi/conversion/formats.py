@@ -21,6 +21,7 @@ COLUMN_NAMES = {
         "poicategory category categories poicat poitheme theme placetype "
         "categoryid venuecategoryid poicatid poicategoryid",
         "name": "placename venuename poiname locationname spotname name",
+        "public": "public ispublic",
         "split": "split splittag",
         "trajectory": "trajectoryid trajectory trailid trajid",
         "point": "geom geometry wkt",  # WKT's "POINT (longitude latitude)", or GeoJSON's "[longitude, latitude]"

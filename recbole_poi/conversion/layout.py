@@ -164,6 +164,8 @@ def _find_columns(names: list[str], format: Format, mapped: dict[str, str]) -> d
         wanted = [format.columns[role], *usual] if role in format.columns else usual
         if role == "place" and "user" not in position:
             wanted = [*wanted, "id"]  # only in a file of places: among check-ins, "id" numbers the rows
+        if role == "public" and "user" in position:
+            continue  # among check-ins, it says who may see one
         free = (names.index(name) for name in wanted if name in names and names.index(name) not in position.values())
         if role not in position and (column := next(free, None)) is not None:
             position[role] = column

@@ -10,7 +10,7 @@ from recbole_poi.conversion.formats import COLUMN_NAMES, FORMATS
 from recbole_poi.errors import unknown
 
 _MAX_COLUMNS = 1000
-_PLACE_ROLES = ("place", "latitude", "longitude", "point", "category", "name")
+_PLACE_ROLES = ("place", "latitude", "longitude", "point", "category", "name", "public")
 _SEPARATOR_NAMES = {"tab": "\t", "space": " ", "^a": "\x01", "ctrl-a": "\x01"}
 
 Latitude = Annotated[float, Field(ge=-90, le=90)]

@@ -6,8 +6,10 @@ import pandas as pd
 from recbole_poi.conversion.text import to_number
 from recbole_poi.conversion.zones import zones_at
 from recbole_poi.errors import InputError
-from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, NO_CATEGORY
+from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, NO_CATEGORY, PUBLIC
 
+YES = ("true", "yes", "y", "t", "x", "1", "1.0", "public")
+_NO = ("false", "no", "n", "f", "", "0", "0.0", "private")
 _SAMPLE = 200
 # "[longitude, latitude]", or "POINT (longitude latitude)" with perhaps a height.
 _POINT = (
@@ -57,6 +59,14 @@ def check_not_swapped(name: str, rows: pd.DataFrame, trust_sea: bool) -> None:
             f"{name}: latitude and longitude look swapped. A row has latitude {north[0]} and longitude {east[0]}. "
             "Name the right columns with --columns=latitude=A,longitude=B."
         )
+
+
+def public_places(name: str, rows: pd.DataFrame) -> pd.Series:
+    """By id, whether all rows of a table of places call it public."""
+    word = rows[PUBLIC].str.strip().str.lower()
+    if len(wrong := rows[PUBLIC][~word.isin([*YES, *_NO])]):
+        raise InputError(f"{name}, line {wrong.index[0]}: {PUBLIC} is {wrong.iloc[0][:80]!r}. Write yes or no.")
+    return word.isin(YES).groupby(rows["place"]).all()
 
 
 def describe_places(rows: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -30,10 +30,19 @@ def sort_tables(
         _refuse(table, missing + ([] if located else _overlooked(table)), "--columns")
         if options.one_user and "user" in table.layout.position and not history:
             raise InputError(f"{table.name} has a column of users{_columns_of(table)}. Leave --one_user out.")
-    for table in places:
-        described = "category" in table.layout.position
-        _refuse(table, _overlooked(table) if described else _missing_coordinates(table), "--place_columns")
+    check_place_tables(places)
     return logs, places
+
+
+def check_place_tables(tables: list[SourceTable]) -> None:
+    for table in tables:
+        described = "category" in table.layout.position
+        missing = _overlooked(table) if described else _missing_coordinates(table)
+        _refuse(table, ["place"] * ("place" not in table.layout.position) + missing, "--place_columns")
+
+
+def holds_places_only(tables: list[SourceTable]) -> bool:
+    return not any(table.has_time or "user" in table.layout.position for table in tables)
 
 
 def _missing_coordinates(table: SourceTable) -> list[str]:

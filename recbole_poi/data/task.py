@@ -23,6 +23,7 @@ from recbole_poi.fields import (
     LONGITUDE,
     OFFSET,
     PLACE,
+    PUBLIC,
     SOURCE_TRAJECTORY,
     SPLIT,
     SPLITS,
@@ -134,17 +135,25 @@ class Task:
 
         Without coordinates they are NaN.
         """
-        points = to_cartesian(self.city.places[LATITUDE].to_numpy(), self.city.places[LONGITUDE].to_numpy())
-        return torch.tensor(np.vstack([np.zeros(3), points - points.mean(0)]), dtype=torch.float32)
+        return torch.tensor(np.vstack([np.zeros(3), self._points() - self.centre]), dtype=torch.float32)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return np.array(self.city.record.get("centre") or self._points().mean(0))
+
+    def _points(self) -> np.ndarray:
+        return to_cartesian(self.city.places[LATITUDE].to_numpy(), self.city.places[LONGITUDE].to_numpy())
 
     @cached_property
     def category_ids(self) -> pd.Index:
-        """The categories, those with the most places first."""
+        """The categories, those with the most places first, unless the data has changed under a trained model."""
+        if "categories" in self.city.record:
+            return pd.Index(self.city.record["categories"])
         return self.city.places[CATEGORY].value_counts().sort_index().sort_values(ascending=False, kind="stable").index
 
     @cached_property
     def category(self) -> Tensor:
-        """[places + 1]: each place's category, from 1."""
+        """[places + 1]: each place's category, from 1, or 0 for one that came after training."""
         return torch.tensor(np.concatenate([[0], self.category_ids.get_indexer(self.city.places[CATEGORY]) + 1]))
 
 
@@ -160,7 +169,7 @@ def split_city(city: City, settings: Mapping[str, Any]) -> City:
     intervals = [settings[key] or defaults.get(key) for key in ("user_inter_num_interval", "item_inter_num_interval")]
     checkins = filter_by_counts(city.checkins, *intervals)
     before, after = _sizes(city.checkins), _sizes(checkins)
-    _check_limits(checkins, after)
+    check_sizes(checkins, after["places"])
 
     user = pd.factorize(checkins[USER], sort=True)[0]
     order = np.lexsort((checkins[TIME].to_numpy(), user))
@@ -172,21 +181,34 @@ def split_city(city: City, settings: Mapping[str, Any]) -> City:
         table[SOURCE_TRAJECTORY] = checkins[TRAJECTORY].array
     if protocol.name == "trajectory":
         table[TRAJECTORY] = protocols.number_trajectories(checkins, user, split)
-    places = city.places[city.places[PLACE].isin(table[PLACE].unique())].sort_values(PLACE, ignore_index=True)
+    kept = city.places[PLACE].isin(table[PLACE].unique())
+    places = city.places[kept].sort_values(PLACE, ignore_index=True)
     removed = {name: before[name] - after[name] for name in before}
-    return City(table, places, city.record | {"protocol": asdict(protocol), "filter_removed": removed})
+    record = city.record | {"protocol": asdict(protocol), "filter_removed": removed}
+    return City(table, places, record, _more_places(city, kept))
+
+
+def _more_places(city: City, kept: pd.Series) -> pd.DataFrame | None:
+    """The listed places that nobody has visited, if they fit, and the public ones that the filter has removed."""
+    tables = [] if city.more_places is None else [city.more_places]
+    if PUBLIC in city.places:
+        tables.append(city.places[city.places[PUBLIC] & ~kept])
+    more = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    if len(more) + kept.sum() > MAX_PLACES:
+        more = more[more[PUBLIC]] if PUBLIC in more else more.head(0)
+    return more if len(more) else None
 
 
 def _sizes(checkins: pd.DataFrame) -> dict[str, int]:
     return {"checkins": len(checkins), "users": checkins[USER].nunique(), "places": checkins[PLACE].nunique()}
 
 
-def _check_limits(checkins: pd.DataFrame, sizes: dict[str, int]) -> None:
+def check_sizes(checkins: pd.DataFrame, places: int) -> None:
     per_user = checkins[USER].value_counts()
     busy = checkins[checkins[USER].isin(per_user.index[per_user > MAX_PLACES_PER_USER])]
     for what, size, limit in (
-        ("check-ins", sizes["checkins"], MAX_CHECKINS),
-        ("places", sizes["places"], MAX_PLACES),
+        ("check-ins", len(checkins), MAX_CHECKINS),
+        ("places", places, MAX_PLACES),
         ("places visited by one user", max(busy.groupby(USER)[PLACE].nunique(), default=0), MAX_PLACES_PER_USER),
     ):
         if size > limit:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -30,8 +30,11 @@ SETTINGS, CHECKINS, PLACES = "settings.yaml", "checkins.parquet", "places.parque
 WEIGHTS, REFIT_WEIGHTS = "weights.npz", "refit_weights.npz"
 CHECKPOINT, REFIT_CHECKPOINT = "checkpoint.npz", "refit_checkpoint.npz"
 RESULT, RANKS, LOG, TENSORBOARD = "result.json", "ranks.csv", "run.log", "tensorboard"
-_CHECKED = (SETTINGS, CHECKINS, PLACES, WEIGHTS, REFIT_WEIGHTS, RESULT, RANKS)
-CONTENTS = (MANIFEST, *_CHECKED, CHECKPOINT, REFIT_CHECKPOINT, LOG, TENSORBOARD)
+LATER, MORE_PLACES = "later_checkins.parquet", "more_places.parquet"
+START_WEIGHTS, SEEN = "start_weights.npz", "seen.npz"
+_CHECKED = (SETTINGS, CHECKINS, PLACES, WEIGHTS, REFIT_WEIGHTS, RESULT, RANKS, LATER, MORE_PLACES, SEEN)
+_UNTIL_FINISHED = (CHECKPOINT, REFIT_CHECKPOINT, START_WEIGHTS)
+CONTENTS = (MANIFEST, *_CHECKED, *_UNTIL_FINISHED, LOG, TENSORBOARD)
 
 Code = dict[str, str]
 
@@ -104,19 +107,27 @@ class RunFolder:
         self.check_ours()
         return RunFolder(staging.new_draft(self.path))
 
-    def start(self, settings: Settings, task: Task, code: Code) -> None:
+    def start(
+        self, settings: Settings, task: Task, code: Code, write_more: Callable[["RunFolder"], None] | None = None
+    ) -> None:
         draft = self.new_draft()
         write_text(draft / SETTINGS, yaml.safe_dump(settings, sort_keys=False))
-        for name, table in ((CHECKINS, task.city.checkins), (PLACES, task.city.places)):
-            with whole_file(draft / name) as scratch:
-                table.to_parquet(scratch, index=False)
-        draft._seal({"finished": False, "data": task.city.record | {"fingerprint": task.fingerprint}, "code": code})
+        draft.write_tables({CHECKINS: task.city.checkins, PLACES: task.city.places, MORE_PLACES: task.city.more_places})
+        if write_more:
+            write_more(draft)
+        draft.seal({"finished": False, "data": task.city.record | {"fingerprint": task.fingerprint}, "code": code})
         self.settle()
+
+    def write_tables(self, tables: dict[str, pd.DataFrame | None]) -> None:
+        for name, table in tables.items():
+            if table is not None:
+                with whole_file(self / name) as scratch:
+                    table.to_parquet(scratch, index=False)
 
     def finish(self) -> None:
         run = self.newest
-        run._seal(run.manifest() | {"finished": True})
-        for name in (CHECKPOINT, REFIT_CHECKPOINT):
+        run.seal(run.manifest() | {"finished": True})
+        for name in _UNTIL_FINISHED:
             for path in [run / name, *run.path.glob(f".????????.{name}")]:  # and what a kill left half written
                 path.unlink(missing_ok=True)
         self.settle()
@@ -131,9 +142,10 @@ class RunFolder:
             self.check_ours()
             staging.commit(self.path, CONTENTS)
 
-    def _seal(self, manifest: dict[str, Any]) -> None:
+    def seal(self, manifest: dict[str, Any]) -> None:
         files = {name: sha256(self / name) for name in _CHECKED if (self / name).exists()}
-        write_json(self / MANIFEST, {"format_version": FORMAT_VERSION} | manifest | {"files": files})
+        rest = {key: value for key, value in manifest.items() if key != "format_version"}
+        write_json(self / MANIFEST, {"format_version": FORMAT_VERSION} | rest | {"files": files})
 
     def logging(self) -> AbstractContextManager[None]:
         return logging_to(LogFile(private_file(self / LOG), encoding="utf-8"), "%(asctime)s %(levelname)s %(message)s")
@@ -183,9 +195,24 @@ class RunFolder:
     def result(self) -> dict[str, Any]:
         return json.loads(self.checked(RESULT).read_text(encoding="utf-8"))
 
-    def task(self) -> Task:
+    def table(self, name: str) -> pd.DataFrame:
         try:
-            checkins, places = (pd.read_parquet(self.checked(name)) for name in (CHECKINS, PLACES))
+            return pd.read_parquet(self.checked(name))
         except pa.ArrowInvalid:
-            raise damaged(self / CHECKINS) from None
-        return Task(City(checkins, places, self.manifest()["data"]), self.settings()["history_scope"])
+            raise damaged(self / name) from None
+
+    def table_if_any(self, name: str) -> pd.DataFrame | None:
+        return self.table(name) if name in self.manifest()["files"] else None
+
+    def task(self) -> Task:
+        """The one that the run was measured on."""
+        city = City(self.table(CHECKINS), self.table(PLACES), self.manifest()["data"], self.table_if_any(MORE_PLACES))
+        return Task(city, self.settings()["history_scope"])
+
+    def state(self) -> tuple[Any, ...]:
+        """Changes with each step of a replacement: what is still to move into place, and the manifest."""
+        waiting = sorted((self.path / staging.COMMITTED).glob("*"))
+        try:
+            return waiting, (self / MANIFEST).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return (waiting,)

@@ -34,6 +34,9 @@ class _Data(Record):
     protocol: _Protocol
     filter_removed: _Removed
     fingerprint: str
+    # Once users have been forgotten:
+    categories: list[str] = []
+    centre: list[float] | None = None
 
 
 class _Manifest(_Strict):
@@ -42,6 +45,7 @@ class _Manifest(_Strict):
     data: _Data
     files: dict[str, str]  # SHA-256 by name
     code: dict[str, str] = {}  # format 1 has none
+    forgotten: list[str] = []  # a hash of each user who is to stay out
 
 
 def is_manifest(path: Path) -> bool:

@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any
 
 from recbole_poi.data.task import Task
+from recbole_poi.errors import InputError
 from recbole_poi.files import write_csv, write_json
 from recbole_poi.models import registry
 from recbole_poi.models.build import build_model
@@ -12,6 +13,7 @@ from recbole_poi.runs import folder as names
 from recbole_poi.runs.folder import RunFolder
 from recbole_poi.runs.predictions_run import PredictionsRun
 from recbole_poi.runs.result import measure_test
+from recbole_poi.runs.start import Start
 from recbole_poi.settings.merge import Settings
 from recbole_poi.tensor_file import save_tensors
 from recbole_poi.training.optimiser import is_spent
@@ -30,21 +32,32 @@ class ModelRun:
         started: float | None = None,
         model: registry.Model | None = None,
         trainer: POITrainer | None = None,
+        start: Start | None = None,
     ) -> None:
         self.started = started or perf_counter()
-        self.settings, self.task = settings, task
+        self.settings, self.task, self.start = settings, task, start
         self.shared_machine = False  # with other runs of its study
         task.check_trainable()
+        if not (settings["epochs"] or start):
+            raise InputError(
+                "--epochs=0 is not allowed. It trains nothing, so it needs the weights of `run --init_from`."
+            )
         self.model = model or registry.resolved(settings["model"])
-        self.trainer = trainer or POITrainer.of(build_model(settings, task, self.model))
+        self.trainer = trainer or self._trainer(settings, task)
         for split in ("valid", "test"):
             self.trainer.built.loader(split)
+
+    def _trainer(self, settings: Settings, task: Task) -> POITrainer:
+        built = build_model(settings, task, self.model)
+        if self.start:
+            built.model.load_state_dict(self.start.weights)
+        return POITrainer.of(built)
 
     def execute(self, folder: RunFolder, restart: bool, test: bool = True, validate: bool = True) -> dict[str, Any]:
         """Train, from the folder's checkpoint unless `restart`. Without `test`, leave the run unfinished."""
         folder.settle()
         if restart:
-            folder.start(self.settings, self.task, self.model.code)
+            folder.start(self.settings, self.task, self.model.code, self.start.write if self.start else None)
         run = folder.newest
         with run.logging():
             prepared = perf_counter()
@@ -68,7 +81,7 @@ class ModelRun:
         stopped_early = self.trainer.cur_step > self.settings["stopping_step"]
         decay, epochs = self.settings["learning_rate_decay"], self.settings["epochs"]
         cut_short = decay == "linear" and epochs < self.model.defaults.get("epochs", 0)  # that spends the rate too soon
-        spent = is_spent(decay, epochs) and not cut_short
+        spent = not epochs or (is_spent(decay, epochs) and not cut_short)
         return {
             **progress.valid,
             "best_epoch": progress.best_epoch,
@@ -85,13 +98,13 @@ class ModelRun:
         result, ranks = measure_test(self.trainer, self.settings)
         write_csv(folder / names.RANKS, ranks)
         ranking, report = result["seconds"], self._training_report()
-        result |= report | {"shared_machine": self.shared_machine}
+        result |= report | {"shared_machine": self.shared_machine, "init_from": self.start and self.start.about}
         result["seconds"] |= ranking | {"prepare": prepared - self.started + progress.prepare_seconds}
         result["seconds"]["test"] = perf_counter() - testing
         if self.settings["refit"]:
             logger.info("Refitting on all check-ins for %d epochs.", progress.best_epoch)
             settings = self.settings | {"epochs": progress.best_epoch}
-            refit = POITrainer.of(build_model(settings, self.task.all_train(), self.model))
+            refit = self._trainer(settings, self.task.all_train())
             events = folder / names.TENSORBOARD / "refit"
             refit.train(folder / names.REFIT_CHECKPOINT, events, validate=False, owner=folder.identity())
             save_tensors(folder / names.REFIT_WEIGHTS, refit.model.state_dict())
@@ -101,6 +114,8 @@ class ModelRun:
 
 
 def run_of(
-    settings: Settings, task: Task, model: registry.Model, started: float | None = None
+    settings: Settings, task: Task, model: registry.Model, started: float | None = None, start: Start | None = None
 ) -> ModelRun | PredictionsRun:
-    return (PredictionsRun if model.is_file else ModelRun)(settings, task, started, model)
+    if model.is_file:
+        return PredictionsRun(settings, task, started, model)
+    return ModelRun(settings, task, started, model, start=start)

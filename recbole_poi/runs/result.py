@@ -53,7 +53,7 @@ class RunResult(dict[str, Any]):
         sizes["test_new"] = counts["test"] - self["test_revisits"]
         table = self.table().rename(lambda split: f"{split} ({sizes[split]:,})", level=0).rename_axis([None, None])
         lines = [
-            f"{self['model']} on {task_label(self)}",
+            f"{self['model']}{_origin(self)} on {task_label(self)}",
             "{checkins:,} check-ins, {users:,} users, {places:,} places. ".format(**counts)
             + removed_by_filter(self["filter_removed"]),
             "Targets: {train:,} train, {valid:,} valid, {test:,} test. ".format(**counts)
@@ -87,6 +87,13 @@ class RunResult(dict[str, Any]):
         if self["refit"]:
             lines.append("These figures are the held-out model's. `recommend` uses the one refitted on all check-ins.")
         return "\n".join([*lines, f"Run folder: {self.folder}"])
+
+
+def _origin(result: dict[str, Any]) -> str:
+    if not (start := result.get("init_from")):
+        return ""
+    how = "started from" if result["seconds"]["epochs"] else "untrained here, with"
+    return f" ({how} the weights of a run on {start['dataset']})"
 
 
 def about_predictions(result: dict[str, Any], with_cut: bool = True) -> str:

@@ -11,7 +11,7 @@ import pyarrow.parquet
 from recbole_poi.errors import InputError
 from recbole_poi.files import as_csv, whole_file
 
-_TEXT_COLUMNS = ("user", "place", "name", "category")
+_TEXT_COLUMNS = ("user", "place", "name", "category", "why", "target_time")
 
 
 def check_ending(path: Path, flag: str) -> None:

@@ -1,92 +1,146 @@
 """Which places may be offered to whom."""
 
-import logging
-import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 from torch import Tensor
 
-from recbole_poi.data.task import Task
 from recbole_poi.errors import unknown
-from recbole_poi.fields import CATEGORY
+from recbole_poi.fields import CATEGORY, NO_CATEGORY, PUBLIC
 from recbole_poi.geo import chord_km
 from recbole_poi.nn.geography import squared_chords
+from recbole_poi.serving.catalogue import Catalogue, Place
+from recbole_poi.serving.kinds import is_private_home, suggestions
+from recbole_poi.serving.scoring import Scored
 
-# Where people live, as Foursquare, Gowalla and Weeplaces name it. Not "Furniture / Home Store" or "Funeral Home".
-_DWELLING = (
-    r"homes?|houses?|housing( development)?|residences?|residential( building| area)?|apartments?( building| complex)?"
-    r"|flat|condo(minium)?s?|duplex|townhouse|dorm(itory)?|(college )?residence hall|(fraternity|sorority) house"
-    r"|trailer park|assisted living|(nursing|retirement|care|mobile) homes?"
-)
-_FOURSQUARE_IDS = "4bf58dd8d48988d103941735|5032891291d4c4b30a586d68|4d954b06a243a5684965b473|4f2a210c4b9023bd5841ed28"
-_PRIVATE_HOME = re.compile(
-    rf"(my |private |friend'?s |family )?({_DWELLING})( ?(/|or|&) ?({_DWELLING}))*( ?\(.*\))?"
-    rf"|.*\(private\)|{_FOURSQUARE_IDS}",
-    re.IGNORECASE,
-)
+FAR_KM = 50
 
 Texts = Annotated[
-    list[str],
+    tuple[str, ...],
     BeforeValidator(lambda value: [str(one) for one in (value if pd.api.types.is_list_like(value) else [value])]),
 ]
 
-logger = logging.getLogger(__name__)
-
 
 class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     top: PositiveInt = 10
     new_only: bool = False
     within_km: float | None = Field(default=None, gt=0)
     category: Texts | None = None
+    exclude_category: Texts | None = None
     private_category: Texts | None = None
     exclude: Texts | None = None
     min_visitors: int = Field(default=3, ge=0)
+    suggest: bool = False
+    suggest_file: Path | None = None
+    why: bool = False
+
+    @model_validator(mode="after")
+    def _file_is_used(self) -> "Filters":
+        if self.suggest_file and not self.suggest:
+            raise ValueError("--suggest_file holds the rules of --suggest. Give that too.")
+        return self
 
 
-def is_private_home(category: str) -> bool:
-    """A category may be a list of several, or a path whose last part is the most exact."""
-    names = (re.split("[:>]", path)[-1] for path in re.split("[,;|]", category.replace("_", " ")))
-    return any(_PRIVATE_HOME.fullmatch(" ".join(name.split())) for name in names)
+@dataclass(frozen=True)
+class Rules:
+    """Some filters, worked out for the catalogue."""
+
+    filters: Filters
+    wants: Callable[[str], bool]  # a category
+    # [places + 1]
+    if_new: Tensor
+    if_visited: Tensor
 
 
 class Offers:
-    """Masks over [places + 1]."""
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue, task, columns = catalogue, catalogue.task, catalogue.size + 1
+        places = task.city.places
+        self._visitors = torch.bincount(
+            (task.log.user * columns + task.log.place).unique() % columns, minlength=columns
+        )
+        self._public = torch.tensor([False, *places[PUBLIC]]) if PUBLIC in places else torch.zeros(columns).bool()
+        kind, kinds = pd.factorize(places[CATEGORY])
+        self._kind, self._kinds = torch.from_numpy(np.r_[0, kind + 1]), kinds.tolist()
+        self._kind_number = {name: number for number, name in enumerate(self._kinds, 1)}
+        self._folded = {name.casefold() for name in self._kinds}
+        self._home = self._of_kinds(is_private_home)
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        self.places = places = len(task.place_ids) + 1
-        self.visitors = torch.bincount((task.log.user * places + task.log.place).unique() % places, minlength=places)
-        self.home = torch.tensor([False, *map(is_private_home, task.category_ids)])[task.category]
+    def rules(self, filters: Filters) -> Rules:
+        chosen, unwanted, private = (
+            self._categories(flag, getattr(filters, flag))
+            for flag in ("category", "exclude_category", "private_category")
+        )
+        unfit = suggestions(filters.suggest_file).leaves_out if filters.suggest else lambda category: False
 
-    def masks(self, filters: Filters) -> tuple[Tensor, Tensor]:
-        """The places that may be offered to someone who has not been there, and to someone who has."""
-        wanted = torch.arange(self.places) > 0
-        if filters.category is not None:
-            wanted &= self._of_categories(filters.category)
+        def wants(category: str) -> bool:
+            name = category.casefold()
+            return (filters.category is None or name in chosen) and name not in unwanted and not unfit(category)
+
+        by_category = filters.category is not None or unwanted or filters.suggest
+        wanted = self._of_kinds(wants) if by_category else self._kind > 0
         if filters.exclude:
-            excluded = self.task.place_ids.get_indexer(filters.exclude) + 1
-            if missing := int(np.sum(excluded == 0)):
-                logger.warning("%d of the %d ids to exclude are not places of this model.", missing, len(excluded))
-            wanted[excluded] = False
-        public = (self.visitors >= filters.min_visitors) & ~(self.home & (filters.min_visitors > 0))
-        if filters.private_category:
-            public = public & ~self._of_categories(filters.private_category)
-        return wanted & public, wanted & (not filters.new_only)
+            wanted[[self.catalogue.number.get(place, 0) for place in filters.exclude]] = False
+        public = self._public | (self._visitors >= min(filters.min_visitors, 1 << 62))
+        if filters.min_visitors:
+            public &= ~self._home
+        if private:
+            public &= ~self._of_kinds(lambda category: category.casefold() in private)
+        return Rules(filters, wants, wanted & public, wanted & (not filters.new_only))
 
-    def _of_categories(self, wanted: list[str]) -> Tensor:
-        names = self.task.category_ids.str.casefold()
-        for name in wanted:
-            if name.casefold() not in names:
-                raise unknown(CATEGORY, name, self.task.category_ids)
-        chosen = names.isin([name.casefold() for name in wanted])
-        return torch.tensor([False, *chosen.tolist()])[self.task.category]
+    def allowed(self, scored: Scored, rules: Rules) -> tuple[Tensor, Tensor]:
+        """Which of its columns may be in each person's list, and who is too far away for any."""
+        filters, if_new, if_visited = rules.filters, rules.if_new, rules.if_visited
+        if scored.others:  # nobody is told of a place that only others have described
+            excluded = set(filters.exclude or ())
+            wanted = [rules.wants(place.category) and place.id not in excluded for place in scored.others]
+            further = torch.tensor(wanted) & (not filters.new_only)
+            if_new, if_visited = torch.cat([if_new, torch.zeros_like(further)]), torch.cat([if_visited, further])
+        allowed = torch.where(scored.visited, if_visited, if_new) & (scored.scores > -torch.inf)
+        if filters.suggest:
+            allowed.scatter_(1, scored.latest[:, None], False)
+        outside = scored.here > self.catalogue.size
+        too_far = torch.zeros_like(outside)
+        if filters.within_km or outside.any():
+            squared = squared_chords(scored.position[scored.here], scored.position)
+            too_far = outside & (squared[:, 1 : self.catalogue.size + 1].amin(1) > chord_km(FAR_KM) ** 2)
+            allowed &= ~too_far[:, None]
+            if filters.within_km:
+                allowed &= (squared <= chord_km(filters.within_km) ** 2) | (scored.here == 0)[:, None]
+        return allowed, too_far
 
-    def within(self, here: Tensor, km: float) -> Tensor:
-        """[people, places + 1]: whether each place is this near to each of `here`."""
-        return squared_chords(self.task.position[here], self.task.position) <= chord_km(km) ** 2
+    def varied(self, scores: Tensor, others: Sequence[Place], filters: Filters) -> Tensor:
+        """Under `--suggest`, -inf for all but the best few of each category. Who names a category wants more of it."""
+        if not filters.suggest or filters.category:
+            return scores
+        numbers = dict(self._kind_number)
+        further = [numbers.setdefault(place.category, len(numbers) + 1) for place in others]
+        kind = torch.cat([self._kind, torch.tensor(further, dtype=torch.long)])
+        kept = (kind == numbers.get(NO_CATEGORY, -1)).repeat(len(scores), 1)
+        kind, left, columns = kind.expand_as(scores), scores.clone(), torch.arange(scores.shape[1])
+        for _ in range(min(suggestions(filters.suggest_file).per_category, filters.top)):
+            best = left.new_full((len(left), len(numbers) + 1), -torch.inf).scatter_reduce_(1, kind, left, "amax")
+            # Of equal scores, the last column's.
+            tied = columns * (left == best.gather(1, kind))
+            chosen = torch.zeros_like(best, dtype=torch.long).scatter_reduce_(1, kind, tied, "amax")
+            kept.scatter_(1, chosen, True)
+            left.scatter_(1, chosen, -torch.inf)
+        return scores.masked_fill_(~kept, -torch.inf)
+
+    def _categories(self, flag: str, names: Iterable[str] | None) -> set[str]:
+        for name in names or ():
+            if name.casefold() not in self._folded:
+                raise unknown(flag, name, self._kinds)
+        return {name.casefold() for name in names or ()}
+
+    def _of_kinds(self, test: Callable[[str], bool]) -> Tensor:
+        """[places + 1]"""
+        return torch.from_numpy(np.array([False, *map(test, self._kinds)])[self._kind.numpy()])

@@ -1,59 +1,103 @@
-"""Whose lists are wanted: their ids, and the histories to score."""
+"""Whose lists are wanted: each person's check-ins, where they stand, and when they ask."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import torch
 
-from recbole_poi.conversion.options import Options
-from recbole_poi.conversion.text import TEXT
-from recbole_poi.conversion.times import parse_times
-from recbole_poi.conversion.zones import checkin_zones, clock_to_utc, offsets_at
-from recbole_poi.data.log import Checkins, Queries
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
+from recbole_poi.serving.catalogue import Catalogue, Place
+
+MODES = ("add", "replace")
+
+Visit = tuple[float, float, int | Place]  # UTC seconds, minutes that local time is ahead, and where
 
 
-@dataclass(frozen=True)
-class People:
-    """Person k has the check-ins `log[begin[k]:end[k]]`, which may be none."""
+class Person(NamedTuple):
+    id: str
+    user: int = 0  # the model's number, or 0
+    # [check-ins], in order
+    place: np.ndarray = np.zeros(0, np.int64)  # the catalogue's numbers, and after those the `others`
+    time: np.ndarray = np.zeros(0)
+    local_time: np.ndarray = np.zeros(0)
+    others: tuple[Place, ...] = ()
+    skipped: int = 0  # check-ins at places of which nothing is known
+    near: Place | None = None
+    when: tuple[float, float] | None = None  # UTC and local seconds of the visit
 
-    ids: np.ndarray
-    log: Checkins
-    begin: np.ndarray
-    end: np.ndarray
-    skipped: int = 0  # check-ins at places that the model does not know
+    def with_visits(self, visits: Sequence[Visit], catalogue: Catalogue) -> "Person":
+        """With these in place of their check-ins."""
+        others = {place.id: place for _, _, place in visits if isinstance(place, Place)}
+        number = {name: number for number, name in enumerate(others, catalogue.size + 1)}
+        place = np.array([number[each.id] if isinstance(each, Place) else each for _, _, each in visits], np.int64)
+        time, offset = (np.array([visit[column] for visit in visits], float) for column in (0, 1))
+        return self._replace(place=place, time=time, local_time=time + 60 * offset, others=tuple(others.values()))
 
-    def __len__(self) -> int:
-        return len(self.ids)
+    def only(self, rows: slice | np.ndarray) -> "Person":
+        return self._replace(place=self.place[rows], time=self.time[rows], local_time=self.local_time[rows])
 
-    def __getitem__(self, index: Any) -> "People":
-        return replace(self, ids=self.ids[index], begin=self.begin[index], end=self.end[index])
+    def place_of(self, checkin: int, catalogue: Catalogue) -> Place:
+        number = self.place[checkin]
+        return catalogue[number] if number <= catalogue.size else self.others[number - catalogue.size - 1]
+
+    def position(self, catalogue: Catalogue) -> Place | None:
+        """Where they really are, whether or not the model knows the place."""
+        return self.near or (self.place_of(-1, catalogue) if len(self.place) else None)
 
 
-def known_people(task: Task) -> People:
+class Stored:
     """The run's users, with their check-ins of every split."""
-    bounds = np.searchsorted(task.log.user.numpy(), np.arange(1, len(task.user_ids) + 2))
-    return People(task.user_ids.to_numpy(object), task.log, bounds[:-1], bounds[1:])
+
+    def __init__(self, task: Task) -> None:
+        self.number = {user: number for number, user in enumerate(task.user_ids.tolist(), 1)}
+        self._bounds = np.searchsorted(task.log.user.numpy(), np.arange(len(self.number) + 2)).tolist()
+        self._columns = [column.numpy() for column in (task.log.place, task.log.time, task.log.local_time)]
+
+    def __getitem__(self, user: str) -> Person:
+        number = self.number.get(user, 0)
+        rows = slice(self._bounds[number], self._bounds[number + 1])
+        place, time, local_time = (column[rows] for column in self._columns)
+        return Person(user, number, place, time, local_time)
 
 
-def queries_for(people: People, visible: torch.Tensor, at: str | datetime | None, places: pd.DataFrame) -> Queries:
-    """One query for each person, who must have a check-in. A time without a zone is local at their latest place."""
-    begin, end = torch.from_numpy(people.begin), torch.from_numpy(people.end)
-    targets = people.log[end - 1]
-    if at is not None:
-        moment = parse_times(pd.Series([str(at)], index=[1], dtype=TEXT), Options(), "--at")
-        if np.isnan(moment.clock[0]):
-            raise InputError(f"--at={at} is not a time. Write it as 2024-05-17T19:30.")
-        zone = checkin_zones(places.iloc[targets.place.numpy() - 1], np.arange(len(people)))
-        # Where the data's own offsets differ from the zone at the place, the model has learned the data's clock.
-        drift = (targets.local_time - targets.time).numpy() / 60 - offsets_at(targets.time.numpy(), zone)
-        clock = moment.clock.repeat(len(people))
-        utc = clock_to_utc(clock - 60 * drift, zone) if np.isnan(moment.zone[0]) else clock - 60 * moment.zone[0]
-        for user in people.ids[utc < targets.time.numpy()]:
-            raise InputError(f"--at={at} is before the latest check-in of user {user!r}. Give a later time.")
-        targets = Checkins.of(targets.user.numpy(), targets.place.numpy(), utc, offsets_at(utc, zone) + drift)
-    return Queries(people.log, visible, begin, end, targets)
+def combined(stored: Person, given: Person, mode: str | None, catalogue: Catalogue) -> Person:
+    """What `--history_mode` makes of the two. No check-in doubles."""
+    given = given._replace(user=stored.user)
+    if mode == "replace" or not len(stored.place) or (mode is None and not (len(given.place) or given.skipped)):
+        return given
+    given = _numbered_after(given, stored.others, catalogue)
+    repeats, until = repeated(given, stored), np.inf
+    if mode is None:
+        if not repeats.any():
+            raise InputError(
+                f"The run knows a user {given.id!r}, and the history holds none of their stored check-ins, so it "
+                "may be someone else's. Give --history_mode=add to add it to the stored ones, or "
+                "--history_mode=replace to use it alone."
+            )
+        until = given.time[-1]
+    earlier, later = stored.only(stored.time < until), given.only(~repeats | (given.time >= until))
+    both = given._replace(
+        place=np.concatenate([earlier.place, later.place]),
+        time=np.concatenate([earlier.time, later.time]),
+        local_time=np.concatenate([earlier.local_time, later.local_time]),
+    )
+    return both.only(both.time.argsort(kind="stable"))
+
+
+def repeated(given: Person, stored: Person) -> np.ndarray:
+    """Which of the given check-ins are stored too. The two number their places alike."""
+    if not len(given.time) or not len(stored.time) or given.time[0] > stored.time[-1]:
+        return np.zeros(len(given.time), bool)
+    return np.isin(given.time + 1j * given.place, stored.time + 1j * stored.place)
+
+
+def _numbered_after(person: Person, first: tuple[Place, ...], catalogue: Catalogue) -> Person:
+    """The same person, whose `others` start with these."""
+    if not first:
+        return person
+    others = {place.id: place for place in (*first, *person.others)}
+    number = {name: number for number, name in enumerate(others, catalogue.size + 1)}
+    renumbered = np.array([0, *(number[place.id] for place in person.others)])
+    own = (person.place - catalogue.size).clip(min=0)
+    return person._replace(place=np.where(own, renumbered[own], person.place), others=tuple(others.values()))

@@ -1,31 +1,36 @@
 """`load`: a run folder as a recommender that speaks the user's own ids."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
+from pydantic import BaseModel
 
-from recbole_poi.conversion.options import take_options
+from recbole_poi.conversion.options import CommaSeparated, Latitude, Longitude, take_options
 from recbole_poi.conversion.sources import Sources
-from recbole_poi.data.ragged import spread
-from recbole_poi.errors import InputError, needs_coordinates, validated
-from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, PLACE
+from recbole_poi.errors import InputError, needs_coordinates, unknown, validated
 from recbole_poi.files import PathLike
-from recbole_poi.nn.geography import distance_km
-from recbole_poi.runs.folder import RunFolder
+from recbole_poi.runs.folder import LATER, RunFolder
 from recbole_poi.runs.loading import load_run
-from recbole_poi.serving.history import people_in
-from recbole_poi.serving.map import check_map, write_map
-from recbole_poi.serving.offers import Filters, Offers
-from recbole_poi.serving.people import People, known_people, queries_for
-from recbole_poi.training.ranking import check_scores
+from recbole_poi.serving.catalogue import Catalogue, Place
+from recbole_poi.serving.checkins import Checkins, Clock, checked
+from recbole_poi.serving.history import inherited_options, people_in
+from recbole_poi.serving.lists import Lister, Lists
+from recbole_poi.serving.live import Arrivals, Live, Observed
+from recbole_poi.serving.offers import Filters, Offers, Rules
+from recbole_poi.serving.people import MODES, Person, combined
+from recbole_poi.serving.scoring import Scorer
+from recbole_poi.serving.when import When
+
+Near = Annotated[tuple[Latitude, Longitude] | None, CommaSeparated]
 
 _ROWS_PER_PART = 1 << 18
+
+logger = logging.getLogger(__name__)
 
 
 def load(run_dir: PathLike, model: str | type | None = None, use_gpu: bool = True) -> "Recommender":
@@ -33,42 +38,38 @@ def load(run_dir: PathLike, model: str | type | None = None, use_gpu: bool = Tru
     return Recommender(RunFolder(run_dir), model, use_gpu)
 
 
-class _Best(NamedTuple):
-    here: Tensor  # [people]: the latest place, or 0
-    # [people, top]
-    place: Tensor  # 0 where fewer pass the filters
-    score: Tensor
-    visited: Tensor
-
-    @classmethod
-    def empty(cls, people: int, top: int) -> "_Best":
-        tables = (torch.zeros(people, top, dtype=kind) for kind in (torch.long, torch.float32, torch.bool))
-        return cls(torch.zeros(people, dtype=torch.long), *tables)
+def warn_of_empty(no_list: Mapping[str, str], people: int) -> None:
+    for cause, count in Counter(no_list.values()).items():
+        logger.warning("%d of the %d users got no row: %s.", count, people, cause)
 
 
-def _slices(length: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, length, size))
+class _Spot(BaseModel):
+    near: Near
 
 
 class Recommender:
-    """A run's model: the refitted one, if the run has one."""
+    """A run's model: the refitted one, if the run has one. Any number of threads may use it."""
 
     def __init__(self, folder: RunFolder, model: str | type | None, use_gpu: bool) -> None:
-        self._built = load_run(folder, model, {"use_gpu": use_gpu}, refit=True).built
-        self.config, self.model, self.task = self._built.config, self._built.model, self._built.task
-        task = self.task
-        self._batcher, self._offers = self._built.batcher, Offers(task)
-        self.timed = self._batcher.needs.target_time
-        self._known, self._every_checkin = known_people(task), torch.arange(len(task.log))
-        self._user_index = {user: index for index, user in enumerate(self._known.ids)}
-        self._popularity = torch.bincount(task.log.place, minlength=self._built.view.item_num).float()
-        places = task.city.places if NAME in task.city.places else task.city.places.assign(name="")
-        self._places = {name: places[name].array for name in (PLACE, NAME, CATEGORY, LATITUDE, LONGITUDE)}
+        saved = load_run(folder, model, {"use_gpu": use_gpu}, serving=True)
+        self.config, self.model, self.task = saved.built.config, saved.built.model, saved.built.task
+        self.timed, self._updated = saved.built.batcher.needs.target_time, LATER in saved.manifest["files"]
+        self.catalogue, self.clock = Catalogue(self.task), Clock(self.task.city.record.get("options", {}))
+        self.live = Live(self.catalogue, self.clock, saved.manifest.get("forgotten", ()))
+        self.lister = Lister(Scorer(saved.built, self.catalogue), Offers(self.catalogue))
 
     @property
     def users(self) -> list[str]:
-        """The ids of the run's users."""
-        return list(self._user_index)
+        """The ids of the run's users, and of those observed since."""
+        return self.live.users()
+
+    def observe(self, checkins: Checkins) -> Observed:
+        """Add check-ins to this loaded model, in any order and any number of times. Its folder is left as it is.
+
+        Each has `user`, `place` and `time` and, at a place that the model does not know, `latitude`, `longitude` and
+        perhaps `category` and `name`. The result counts those `added`, `repeated`, `skipped` and `forgotten`.
+        """
+        return self.live.observe(checked(checkins))
 
     def recommend(
         self,
@@ -77,72 +78,126 @@ class Recommender:
         history: Sources | None = None,
         history_mode: str | None = None,
         at: str | datetime | None = None,
+        near: str | tuple[float, float] | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Each user's best places, best first.
 
         Args:
-            users: ids of the run's users; by default all. With `history`, which of its users.
+            users: by default all. With `history`, which of its users. In a list, a stranger gets popular places.
             history: files or DataFrames of check-ins. A DataFrame may also come first.
             history_mode: for a user whom the run knows, `add` the history to the stored one, or `replace` that.
             at: the time of the visit, for a model trained with `target_time`.
-            options: `top`, `new_only`, `within_km`, `category`, `private_category`, `exclude` and `min_visitors`,
-                as on the command line, and any option of `convert` for reading `history`.
+            near: the latitude and longitude where they stand.
+            options: the filters of the command line, `suggest`, `why`, and any option of `convert` for `history`.
 
-        `attrs["skipped_checkins"]` of the result counts the history's check-ins at unknown places.
+        Of the result's `attrs`, `skipped_checkins` counts those that the model could not read, and `no_list` says for
+        each user without a row why that is.
         """
         reading = take_options(options)
         if isinstance(users, pd.DataFrame):
             users, history = None, users
-        people = self.people(users, history, history_mode, **reading)
-        parts = list(self.lists(people, at, **options))
+        people = self.people(users, history, history_mode, near, **reading)
+        parts = list(self.tables(people, at, self.rules(options)))
         table = parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
-        table.attrs["skipped_checkins"] = people.skipped
+        no_list = {user: why for part in parts for user, why in part.attrs["no_list"].items()}
+        warn_of_empty(no_list, len(people))
+        table.attrs = {"skipped_checkins": sum(map(self.lister.scorer.unread, people)), "no_list": no_list}
         return table
 
     def people(
-        self, users: Any = None, history: Sources | None = None, history_mode: str | None = None, **reading: Any
-    ) -> People:
-        """The histories of `users`, from `history` or else from the run."""
+        self,
+        users: Any = None,
+        history: Sources | None = None,
+        history_mode: str | None = None,
+        near: Any = None,
+        **reading: Any,
+    ) -> list[Person]:
+        """The histories of `users`, from `history` or else as they are known here."""
+        one = users is not None and not pd.api.types.is_list_like(users)
         if users is not None:
-            users = list(dict.fromkeys(map(str, users if pd.api.types.is_list_like(users) else [users])))
+            users = list(dict.fromkeys(map(str, [users] if one else users)))
         if history is not None:
-            return people_in(history, self.task, users, history_mode, reading)
+            given = people_in(history, self.catalogue, inherited_options(self.task.city.record, reading))
+            people = self._with_histories(users, given, history_mode)
+            if skipped := sum(map(self.lister.scorer.unread, people)):
+                logger.warning("Skipped %d check-ins: the model does not know their places.", skipped)
+            return self.standing(people, near)
         if reading or history_mode:
             flag = next(iter(reading), "history_mode")
             raise InputError(f"--{flag} says how to read a file. Give the file with --history.")
-        if users is None:
-            return self._known
-        if strangers := [user for user in users if user not in self._user_index]:
-            raise InputError(f"Unknown user {strangers[0]!r}. Give their check-ins with --history.")
-        return self._known[[self._user_index[user] for user in users]]
+        if strangers := [user for user in users or () if user and user not in self.live]:
+            if one and near is None:
+                raise InputError(
+                    f"Unknown user {users[0]!r}. Give their check-ins with --history, or a spot with --near."
+                )
+            logger.warning("Users without a check-in get popular places: %s.", ", ".join(map(repr, strangers[:10])))
+        return self.standing([self.live[user] for user in (self.users if users is None else users)], near)
 
-    def lists(self, people: People, at: str | datetime | None = None, **filters: Any) -> Iterator[pd.DataFrame]:
-        """The same as `recommend`, in parts of a bounded size."""
+    def person_with(self, user: str, checkins: Checkins, mode: str | None) -> Person:
+        """Someone who brings their own check-ins, which are not kept."""
+        arrivals, rows = Arrivals(self.catalogue, self.clock), checked(checkins)
+        arrivals.add(rows)
+        given = Person(user, skipped=sum(map(arrivals.waiting, rows))).with_visits(
+            arrivals.visits(user), self.catalogue
+        )
+        return self._with_histories([user], {user: given}, mode)[0]
+
+    def _with_histories(self, users: list[str] | None, given: dict[str, Person], mode: str | None) -> list[Person]:
+        """An empty history, unless it names users, is one nameless person's."""
+        if mode not in (None, *MODES):
+            raise unknown("history_mode", mode, MODES)
+        users = list(given or [""]) if users is None else users
+        for user in users:
+            if given and user not in given and not (mode == "add" and user in self.live):
+                raise InputError(f"Unknown user {user!r}. The history has no row of theirs.")
+        return [combined(self.live[user], given.get(user, Person(user)), mode, self.catalogue) for user in users]
+
+    def standing(self, people: list[Person], near: Any) -> list[Person]:
+        if near is None:
+            return people
+        self.check_located("--near")
+        spot = Place("", *validated(_Spot, {"near": near}).near)  # type: ignore[misc]
+        return [person._replace(near=spot) for person in people]
+
+    def rules(self, options: Mapping[str, Any]) -> Rules:
+        filters = self.filters(options)
+        if missing := sum(place not in self.catalogue.number for place in filters.exclude or ()):
+            logger.warning("%d of the ids to exclude are not places of this model.", missing)
+        return self.lister.offers.rules(filters)
+
+    def filters(self, options: Mapping[str, Any]) -> Filters:
+        filters = validated(Filters, options)
+        if filters.within_km:
+            self.check_located("--within_km")
+        if filters.why and not self.lister.scorer.needs_no_ids:
+            raise InputError(f"--why reads HabitRec's features, and this run is of {self.config['model']}.")
+        return filters
+
+    def when(self, at: str | datetime | None) -> When | None:
         if at is not None and not self.timed:
             raise InputError("--at needs a model that uses the time. Train HabitRec with --target_time=True.")
         if at is None and self.timed:
             raise InputError("This model was trained with target_time. Give the time of the visit with --at.")
-        checked = validated(Filters, filters)
-        if checked.within_km:
-            self.check_located("--within_km")
-        masks = self._offers.masks(checked)
-        visible = self._every_checkin if people.log is self.task.log else torch.arange(len(people.log))
-        top = min(checked.top, len(self.task.place_ids))
-        for part in _slices(max(len(people), 1), max(1, _ROWS_PER_PART // top)):
-            # Filled in place: small results kept from each batch would pin its freed scores in the heap.
-            best = _Best.empty(len(people[part]), top)
-            for rows in _slices(len(people[part]), self._batcher.scoring_size):
-                self._rank(people[part][rows], visible, at, checked, masks, _Best(*(column[rows] for column in best)))
-            yield self._table(people[part], best, at)
+        return None if at is None else When(at)
 
-    def draw(self, path: PathLike, people: People, lists: pd.DataFrame, private_category: Any = None) -> None:
-        """Write a page with a map of each person's history and ranked places."""
-        path, places = Path(path).expanduser(), self.task.city.places
-        self.check_located("--map")
-        check_map(people, path)
-        public = self._offers.masks(validated(Filters, {"private_category": private_category}))[0]
-        write_map(path, self.label, people, lists, places, places[public[1:].numpy()])
+    def asking(self, person: Person, when: When | None) -> Person:
+        return person._replace(when=when.for_person(person, self.catalogue, self.clock)) if when else person
+
+    def tables(self, people: Sequence[Person], at: str | datetime | None, rules: Rules) -> Iterator[pd.DataFrame]:
+        """The same as `recommend`, in parts of a bounded size."""
+        when, size = self.when(at), max(1, _ROWS_PER_PART // min(rules.filters.top, self.catalogue.size))
+        for start in range(0, max(len(people), 1), size):
+            part = [self.asking(person, when) for person in people[start : start + size]]
+            lists = self.lister.lists(part or [Person("")], rules)
+            table = self._table(lists, part, when) if part else lists.table().head(0)
+            table.attrs["no_list"] = {part[person].id: why for person, why in lists.empty.items() if part}
+            yield table
+
+    def _table(self, lists: Lists, people: list[Person], when: When | None) -> pd.DataFrame:
+        if when:
+            lists.columns["target_time"] = np.array([when.shown(each.when) for each in people], object)[lists.person]
+        return lists.table()
 
     def check_located(self, what: str) -> None:
         if not self.task.located:
@@ -154,56 +209,7 @@ class Recommender:
         notes = {
             "synthetic data": self.task.city.record.get("synthetic"),
             "refitted on all check-ins": self.config["refit"],
+            "updated since training": self._updated,
             "target_time: the time of the visit is given": self.timed,
         }
         return ", ".join([f"{self.config['model']} on {self.config['dataset']}", *filter(notes.get, notes)])
-
-    @torch.inference_mode()
-    def _rank(
-        self,
-        people: People,
-        visible: Tensor,
-        at: str | datetime | None,
-        filters: Filters,
-        masks: tuple[Tensor, Tensor],
-        best: _Best,
-    ) -> None:
-        placed = people.end > people.begin
-        rows = torch.from_numpy(np.flatnonzero(placed))
-        scores = self._popularity.repeat(len(people), 1)
-        if len(rows):
-            queries = queries_for(people[placed], visible, at, self.task.city.places)
-            scores[rows] = self._built.scores(self._batcher.for_scoring(queries)).cpu()
-            check_scores(scores, self.config["model"])
-            best.here[rows] = queries.targets.place
-        person, checkin = spread(torch.from_numpy(people.begin), torch.from_numpy(people.end))
-        visited = torch.zeros_like(scores, dtype=torch.bool).index_put_(
-            (person, people.log.place[checkin]), torch.tensor(True)
-        )
-        allowed = torch.where(visited, masks[1], masks[0])
-        if filters.within_km:
-            allowed &= self._offers.within(best.here, filters.within_km) | (best.here == 0)[:, None]
-        score, place = scores.masked_fill_(~allowed, -torch.inf).topk(best.place.shape[1])
-        best.score.copy_(score)
-        best.place.copy_(place * allowed.gather(1, place))
-        best.visited.copy_(visited.gather(1, place))
-
-    def _table(self, people: People, best: _Best, at: str | datetime | None) -> pd.DataFrame:
-        person, rank = best.place.nonzero().T
-        score, place, here = best.score[person, rank], best.place[person, rank], best.here[person]
-        timed = {"target_time": str(at)} if self.timed else {}
-        about = {name: column.take(place.numpy() - 1) for name, column in self._places.items()}
-        return pd.DataFrame(
-            {
-                "user": people.ids[person.numpy()],
-                "rank": rank.numpy() + 1,
-                "place": about.pop(PLACE),
-                "score": score.numpy(),
-                **about,
-                "distance_km": distance_km(self.task.position, here, place).masked_fill_(here == 0, torch.nan).numpy(),
-                "visited_before": best.visited[person, rank].numpy(),
-                "popular_fallback": (here == 0).numpy(),
-                **timed,
-            },
-            copy=False,
-        )

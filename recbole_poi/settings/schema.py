@@ -109,7 +109,7 @@ class RunSettings(Schema):
     refit: bool
 
     MAX_ITEM_LIST_LENGTH: PositiveInt
-    epochs: PositiveInt
+    epochs: int = Field(ge=0)
     train_batch_size: PositiveInt | None
     shuffle: bool
     matmul_precision: Literal["highest", "high", "medium"]

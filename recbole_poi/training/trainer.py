@@ -77,7 +77,7 @@ class POITrainer(Trainer):
 
         `owner` names the run: a checkpoint that another has written is refused.
         """
-        if self.optimizer is None:
+        if self.optimizer is None or not self.epochs:
             self.progress.valid = self.measure("valid") if validate else {}
             return
         self._checkpoint, self._owner = checkpoint, f"{owner}/{checkpoint.name}"

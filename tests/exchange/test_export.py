@@ -77,7 +77,9 @@ def test_a_record_holds_what_its_query_sees_up_to_the_cap_and_not_its_answer(tow
     task, answers = task_of(**town | asked), {row["target_id"]: row["item_id"] for row in records("out/answers.jsonl")}
     for split in ("train", "valid", "test"):
         queries, found = task.queries(split), records(f"out/{split}.jsonl")
-        assert [answers[row["target_id"]] for row in found] == task.place_ids[queries.targets.place.numpy() - 1].tolist()
+        assert [answers[row["target_id"]] for row in found] == task.place_ids[
+            queries.targets.place.numpy() - 1
+        ].tolist()
         for row, begin, end in zip(found, queries.begin, queries.end, strict=True):
             seen = queries.log[queries.visible[begin:end][-7:]]
             assert [each["item_id"] for each in row["history"]] == task.place_ids[seen.place.numpy() - 1].tolist()

@@ -29,8 +29,7 @@ def newest():
 def places_seen(run, history, users=None, **asked):
     recommender = recbole_poi.load(run)
     people = recommender.people(users, history, **asked)
-    names = recommender.task.place_ids[people.log.place.numpy() - 1]
-    return {user: list(names[begin:end]) for user, begin, end in zip(people.ids, people.begin, people.end, strict=True)}
+    return {person.id: list(recommender.task.place_ids[person.place - 1]) for person in people}
 
 
 def test_a_history_with_none_of_the_stored_checkins_needs_a_mode(cli, run, stored, newest):
@@ -85,7 +84,8 @@ def test_a_history_without_times_is_told_so(cli, run):
 def test_a_history_inherits_the_shift_and_its_clock_is_never_checked(town_table):
     early = town_table.assign(time=town_table["time"] - 9 * 3600)
     recommender = recbole_poi.load(recbole_poi.run("UserMarkov", "d", source=early, shift_hours=9).folder)
-    assert recommender.people(history=early).log.time.tolist() == recommender.people().log.time.tolist()
+    given, stored = ([each.time.tolist() for each in recommender.people(history=rows)] for rows in (early, None))
+    assert given == stored
     owls = town_table.assign(user="new" + town_table["user"].astype(str))
     assert len(recommender.people(history=owls, shift_hours=None)) == 20
     assert len(recommender.people(history=owls.assign(time=early["time"]), shift_hours=None)) == 20

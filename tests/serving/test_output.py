@@ -10,9 +10,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from scipy.spatial.distance import pdist
 
 import recbole_poi
 from recbole_poi.cli import main
+from recbole_poi.serving.map import map_page
+from recbole_poi.serving.offers import Filters
 
 ESCAPE = "\x1b]0;owned\x07\x9b2J"
 
@@ -41,8 +44,8 @@ def test_no_escape_reaches_the_terminal_or_a_picture(cli, run, town):
     assert [status for status, _, _ in outputs] == [0, 0, 0, 2]
     assert not re.search("[\x1b\x07\x9b]", "".join(out + err for _, out, err in outputs))
     assert r"\x1b]0;owned" in outputs[0][1]
-    (picture,) = re.findall(r'base64,([^"]+)', Path("out/report.html").read_text(encoding="utf-8"))
-    assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")
+    pictures = re.findall(r'base64,([^"]+)', Path("out/report.html").read_text(encoding="utf-8"))
+    assert {ElementTree.fromstring(base64.b64decode(picture)).tag[-3:] for picture in pictures} == {"svg"}
 
 
 def test_output_survives_a_windows_code_page(run, monkeypatch):
@@ -72,14 +75,27 @@ def test_users_without_a_row_are_counted_apart(cli, run):
     assert f"{20 - users} of the 20 users got no row" in err
 
 
-def test_a_town_on_the_date_line_is_mapped_as_any_other(cli, town_table):
+def test_a_town_on_the_date_line_is_mapped_as_any_other(town_table):
     def markers(longitude):
         table = town_table.assign(longitude=(town_table["longitude"] + 98 + longitude + 180) % 360 - 180)
         folder = recbole_poi.run("UserMarkov", f"d{longitude}", source=table).folder
-        cli("recommend", folder, user="u1", map="map.html")
-        page = Path("map.html").read_text(encoding="utf-8")
+        recommender = recbole_poi.load(folder)
+        page = map_page(recommender, recommender.people("u1"), recommender.recommend("u1"), Filters(), form={})
         tiles = re.findall(r'data-tile="(\d+)/(-?\d+)/', page)
-        assert all(0 <= int(x) < 2 ** int(zoom) for zoom, x in tiles)
+        assert tiles and all(0 <= int(x) < 2 ** int(zoom) for zoom, x in tiles)
         return [float(x) for x in re.findall(r'class="rank" x="([-\d.]+)"', page)]
 
     assert markers(180) == pytest.approx(markers(30), abs=0.2)
+
+
+def test_a_map_hides_no_marker_frames_its_radius_and_asks_no_other_site(cli, run):
+    def drawn(**flags):
+        assert cli("recommend", run, user="u3", map="map.html", min_visitors=0, **flags)[0] == 0
+        return Path("map.html").read_text(encoding="utf-8")
+
+    markers = re.findall(r'class="rank" x="([-\d.]+)" y="([-\d.]+)"', page := drawn(top=60, near="39.3,-98"))
+    assert len(markers) > 50
+    assert pdist([[float(x), float(y)] for x, y in markers]).min() >= 22
+    assert "http" not in page
+    radius = float(re.search(r'class="reach" cx="430.0" cy="320.0" r="([\d.]+)"', drawn(within_km=0.4))[1])
+    assert radius == pytest.approx(275, abs=1)

@@ -6,7 +6,7 @@ import pytest
 
 import recbole_poi
 from recbole_poi import InputError
-from recbole_poi.serving.offers import is_private_home
+from recbole_poi.serving.kinds import is_private_home
 
 EVERYTHING = {"top": 100, "min_visitors": 0}
 
@@ -94,7 +94,7 @@ def test_lists_are_the_same_in_parts_and_batches_of_any_size(runs, monkeypatch):
     recommender = recbole_poi.load(runs["UserMarkov"])
     whole = recommender.recommend(within_km=0.3)
     monkeypatch.setattr("recbole_poi.serving.recommender._ROWS_PER_PART", 70)
-    recommender._batcher.scoring_size = 3
+    recommender.lister.batch_size = 3
     pd.testing.assert_frame_equal(recommender.recommend(within_km=0.3), whole)
 
 

@@ -65,13 +65,21 @@ class Crowd(nn.Module):
         origin = self.companions.keys[1:] // self.places
         self.companions_of = Lists(origin, keys_at, self.companions.total[1:], self.places, _COMPANIONS_PER_PLACE)
 
+    def known(self, place: Tensor) -> Tensor:
+        """A place beyond the catalogue becomes 0, where nobody has been."""
+        return place * (place < self.places)
+
     def popularity_without(self, user: Tensor, place: Tensor) -> Tensor:
         """[2, n]: as `popularity`, among the others."""
+        place = self.known(place)
         return torch.stack([self.visitors.by_others(user, place), self.visits.by_others(user, place)]).log1p()
+
+    def moves_without(self, user: Tensor, origin: Tensor, destination: Tensor) -> Tensor:
+        return self.moves.by_others(user, self.known(origin) * self.places + self.known(destination))
 
     def companions_from(self, user: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Which asker, a place, and how many others have been there within a few check-ins of the asker's `place`."""
-        which, position = self.companions_of(place)
+        which, position = self.companions_of(self.known(place))
         others = self.companions.by_others_at(take(user, which), position)
         return which, take(self.companions.keys, position) % self.places, others
 
@@ -80,6 +88,7 @@ class Crowd(nn.Module):
 
         similarity = (Σ over the shared places of weight / √(1 + other visitors))² / the other user's places
         """
+        place = self.known(place)
         rarity = weight * (self.visitors.by_others(take(user, asker), place) + 1).rsqrt()
         pair, other = self.visitors_of(place)
         keys, position = (take(asker, pair) * self.users + other).unique(return_inverse=True)

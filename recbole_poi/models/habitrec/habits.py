@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from recbole_poi.data.buffers import keep
+from recbole_poi.data.buffers import keep, twin
 from recbole_poi.data.histories import Histories
-from recbole_poi.data.ragged import segment_sum, take
+from recbole_poi.data.ragged import look_up, segment_sum, take
 from recbole_poi.models.habitrec.contexts import CELLS, context_count, count_contexts, define_contexts
 from recbole_poi.models.habitrec.hours import Hours
 from recbole_poi.models.habitrec.known import Known, split_known
@@ -38,24 +38,66 @@ class Habit:
     tendencies: Tensor  # [targets, TENDENCIES]: how often the user explores, stays, doubles back or hurries on
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Where `Habits` puts the features that a reason can name."""
+
+    families: dict[str, list[int]]
+    facts: list[int]  # ln(1 + visits): all, right after here, right before here, and at about this hour
+    steps: int
+
+    @classmethod
+    def of(cls, hours: int, contexts: int) -> "Columns":
+        hour = 1 + len(STEP_DECAYS) + len(TIME_CONSTANTS)
+        context = hour + hours
+        sums = context + contexts
+        steps = 2 * sums + contexts
+
+        def summed(*columns: int) -> list[int]:
+            return [*columns, *(sums + column for column in columns)]
+
+        def matched(*kinds: int) -> list[int]:
+            return summed(*(context + kind for kind in kinds)) + [2 * sums + kind for kind in kinds]
+
+        families = {
+            "after here": matched(0, 3, 7, 8),
+            "before here": matched(2),
+            "often": summed(0, 1, 2, 8),
+            "lately": summed(3, 4, 5, 6, 7) + list(range(steps, steps + 5)),
+            "hour": summed(*range(hour, context)),
+        }
+        return cls(families, [0, context, context + 2, hour + 7 if hours > 6 else hour], steps)
+
+
 class Habits(nn.Module):
     category: Tensor
     cell: Tensor  # each place's square of the map
+    squares: Tensor  # the keys of those squares, sorted
     step_rates: Tensor
     time_rates: Tensor
 
     def __init__(self, position: Tensor, category: Tensor, timed: bool) -> None:
         super().__init__()
         self.hours = Hours(timed)
+        squares, cell = _square(position).unique(return_inverse=True)
         keep(
             self,
             category=category,
-            cell=(position / _CELL_KM).floor().long().unique(dim=0, return_inverse=True)[1] % CELLS,
+            cell=cell % CELLS,
+            squares=squares,
             step_rates=torch.tensor([[-math.log(decay)] for decay in STEP_DECAYS]),
             time_rates=torch.tensor([[1 / seconds] for seconds in TIME_CONSTANTS]),
         )
         sums = 1 + len(STEP_DECAYS) + len(TIME_CONSTANTS) + self.hours.width + context_count(timed)
         self.width = 2 * sums + context_count(timed) + 5 + 4 * timed
+        self.columns = Columns.of(self.hours.width, context_count(timed))
+
+    def with_places(self, position: Tensor, category: Tensor) -> "Habits":
+        """`position` is that of the further places, and `category` that of all."""
+        square = _square(position)
+        cell, known = look_up(self.squares, square)
+        cell = cell.where(known, len(self.squares) + square.unique(return_inverse=True)[1])
+        return twin(self, category=category, cell=torch.cat([self.cell, cell % CELLS]))
 
     def forward(self, histories: Histories) -> Habit:
         """With s = Σ over a place's earlier visits of a kernel, its features are ln(1 + s) and √(s / (0.1 + Σ s)).
@@ -109,6 +151,11 @@ class Habits(nn.Module):
             segment_sum(each, shortlist.target, len(histories)) for each in fade(since * self.step_rates[:3])
         ]
         return torch.stack(discoveries) / decayed_checkins
+
+
+def _square(position: Tensor) -> Tensor:
+    x, y, z = ((position / _CELL_KM).floor().long() + (1 << 19)).unbind(1)
+    return (x << 40) + (y << 20) + z
 
 
 def _last_visit(histories: Histories, shortlist: Known, age: Tensor) -> Tensor:

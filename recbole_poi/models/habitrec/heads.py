@@ -81,9 +81,17 @@ class NewPlaceHead(nn.Module):
 
         logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding, where w, b and taste = W state
         """
-        weight, bias = self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)
+        weight, bias = self._two_sums(state)
         mixtures = []
         for part in surroundings.chunks():
             going_on, setting_out = torch.baddbmm(bias, weight, surroundings.signals(part)).unbind(1)
             mixtures.append(torch.logaddexp(going_on, setting_out))
         return torch.addmm(torch.cat(mixtures, 1) + surroundings.ruled_out(), self.taste(state), embeddings.T)
+
+    def weights_at(self, state: Tensor, signals: Tensor) -> Tensor:
+        """The slope of the logit in each signal, for one place of each state: [n, signals]."""
+        weight, bias = self._two_sums(state)
+        return (torch.baddbmm(bias, weight, signals[..., None]).softmax(1) * weight).sum(1)
+
+    def _two_sums(self, state: Tensor) -> list[Tensor]:
+        return self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)

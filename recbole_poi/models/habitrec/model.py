@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from recbole_poi.batches.candidates import NEVER
 from recbole_poi.batches.needs import Needs
 from recbole_poi.batches.plan import Labels
+from recbole_poi.data.buffers import twin
 from recbole_poi.data.histories import Histories
 from recbole_poi.data.ragged import segment_sum, take
 from recbole_poi.data.train_view import TrainView
@@ -43,7 +44,7 @@ class HabitRec(PlannedModel):
         super().__init__(config, dataset)
         settings, timed = self.Settings.of(config), config["target_time"]
         size, hidden, recent = settings.embedding_size, settings.hidden_size, settings.recent_checkins
-        self.planner = Planner(dataset, self.category, recent, self.softmax_samples, timed)
+        self.planner = Planner(dataset, self.category, self.n_categories, recent, self.softmax_samples, timed)
         self.place_embedding = self.embedding(self.n_items, size, 0.0)
         # The category, slot and weekday of a check-in; the slot, weekday and wait of the target.
         rows = {"category": self.n_categories, "slot": SLOTS, "weekday": 7}
@@ -55,24 +56,34 @@ class HabitRec(PlannedModel):
         self.revisit = RevisitHead(self.planner.habits.width + POOLED_FEATURES, hidden, self.n_categories)
         self.new_place = NewPlaceHead(hidden, size)
 
+    def with_places(self, position: Tensor, category: Tensor) -> "HabitRec":
+        """The same weights, with further places after the catalogue's. Only those who have been there get a score."""
+        category = torch.cat([self.category, category.clamp(max=self.n_categories - 1)])
+        habits, position = self.planner.habits.with_places(position, category), torch.cat([self.position, position])
+        planner = twin(self.planner, position=position, habits=habits)
+        return twin(self, position=position, category=category, planner=planner)
+
     def plan(self, histories: Histories, labels: Labels | None) -> HabitPlan:
         return self.planner(histories, labels)
 
     def forward(self, plan: HabitPlan) -> Tensor:
         """g·P_revisit + (1 - g)·P_new. For a user who has been everywhere, g = 1."""
-        state = self._state(plan.state)
+        state = self.state_of(plan.state)
         revisits = self.revisit(state, plan.known)
         places = torch.arange(self.n_items, device=state.device)
         new = self._new_logits(state, plan.new, places).index_fill_(1, places[:1], 2 * NEVER).softmax(1)
-        visited = segment_sum(torch.ones_like(revisits.target), revisits.target, len(state))
+        visited = segment_sum((revisits.place < self.n_items).long(), revisits.target, len(state))
         leaves = (-revisits.gate).sigmoid() * (visited < self.n_items - 1)
         returns = revisits.log_probability.exp() * take(1 - leaves, revisits.target)
-        return (new * leaves[:, None]).index_put_((revisits.target, revisits.place), returns)
+        scores = new * leaves[:, None]
+        if further := len(self.position) - self.n_items:
+            scores = F.pad(scores, (0, further))
+        return scores.index_put_((revisits.target, revisits.place), returns)
 
     def loss(self, plan: HabitPlan, labels: Labels) -> Tensor:
         """-ln(g·P_revisit) for a return, and -ln((1 - g)·P_new) over a sample of places for a new place."""
         assert plan.new.sample is not None and plan.new.answer is not None
-        state = self._state(plan.state)
+        state = self.state_of(plan.state)
         revisits = self.revisit(state, plan.known)
         hit = (revisits.place == take(labels.place, revisits.target)).float()
         returned = segment_sum(hit, revisits.target, len(state))
@@ -83,9 +94,10 @@ class HabitRec(PlannedModel):
         return of_gate - of_returns + of_new
 
     def _embed(self, place: Tensor) -> Tensor:
-        return self.place_embedding(place) + take(self.tables["category"], take(self.category, place))
+        own = self.place_embedding(self.planner.crowd.known(place) if len(self.position) > self.n_items else place)
+        return own + take(self.tables["category"], take(self.category, place))
 
-    def _state(self, plan: StatePlan) -> Tensor:
+    def state_of(self, plan: StatePlan) -> Tensor:
         """An MLP over the last check-ins (place, category, slot, gap, distance), the day, and facts of the history."""
         embedded = self._embed(plan.place.flatten()) + take(self.tables["slot"], plan.slot.flatten())
         embedded = self.dropout(embedded).unflatten(0, plan.place.shape) * plan.present
@@ -96,6 +108,8 @@ class HabitRec(PlannedModel):
                 when = when + take(self.tables[name], getattr(plan, name))
         return self.state(torch.cat([checkins, self.dropout(when), plan.facts], 1))
 
+    def surroundings(self, plan: NewPlan, candidates: Tensor) -> Surroundings:
+        return Surroundings(plan, candidates, self.planner.crowd, self.position, self.category)
+
     def _new_logits(self, state: Tensor, plan: NewPlan, candidates: Tensor) -> Tensor:
-        surroundings = Surroundings(plan, candidates, self.planner.crowd, self.position, self.category)
-        return self.new_place(take(state, plan.target), surroundings, self._embed(candidates))
+        return self.new_place(take(state, plan.target), self.surroundings(plan, candidates), self._embed(candidates))

@@ -98,9 +98,11 @@ class HabitPlan(Plan):
 class Planner(nn.Module):
     position: Tensor
 
-    def __init__(self, view: TrainView, category: Tensor, recent: int, samples: int, timed: bool) -> None:
+    def __init__(
+        self, view: TrainView, category: Tensor, categories: int, recent: int, samples: int, timed: bool
+    ) -> None:
         super().__init__()
-        self.places, self.categories = view.item_num, int(category.max()) + 1
+        self.places, self.categories = view.item_num, categories
         self.recent, self.samples = recent, samples
         self.habits, self.crowd = Habits(view.position, category, timed), Crowd(view)
         keep(self, position=view.position)
@@ -153,7 +155,7 @@ class Planner(nn.Module):
         popularity = self.crowd.popularity_without(take(histories.row_user, histories.row), histories.place) / 3
         current = take(histories.place, histories.latest)
         user, here = take(histories.user, shortlist.target), take(current, shortlist.target)
-        moves = self.crowd.moves.by_others(user, here * self.places + shortlist.place)
+        moves = self.crowd.moves_without(user, here, shortlist.place)
         km = distance_km(self.position, here, shortlist.place)
         visitors, checkins = popularity.index_select(1, shortlist.checkin)
         return torch.stack([checkins, visitors, moves.log1p(), (km + 0.05).log() / 2])
@@ -173,7 +175,7 @@ class Planner(nn.Module):
         presence = take(habit.presence, haunts)
         presence = presence / take(segment_sum(presence, haunt_asker, len(target)), haunt_asker)
         origins = distinct_per_batch(
-            torch.cat([here, haunt]), torch.cat([batch, take(batch, haunt_asker)]), self.places
+            torch.cat([here, haunt]), torch.cat([batch, take(batch, haunt_asker)]), len(self.position)
         )
 
         long_term, kind = presence[:, 0], haunt_asker * self.categories + take(self.habits.category, haunt)

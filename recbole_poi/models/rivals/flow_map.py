@@ -27,7 +27,7 @@ class FlowMap(PlaceVectors):
     category: Tensor
     numbers: Tensor  # ln(1 + train visits), latitude and longitude, each standardised
 
-    def __init__(self, dataset: TrainView, category: Tensor, size: int, dropout: float) -> None:
+    def __init__(self, dataset: TrainView, category: Tensor, categories: int, size: int, dropout: float) -> None:
         super().__init__()
         self.places = places = dataset.item_num
         origin, destination = trajectory_moves(dataset)
@@ -42,7 +42,7 @@ class FlowMap(PlaceVectors):
         numbers = torch.column_stack([visits, dataset.degrees])[1:]
         numbers = F.pad((numbers - numbers.mean(0)) / numbers.std(0).clamp(min=1e-9), (0, 0, 1, 0)).float()
         keep(self, origin=keys // places, destination=keys % places, weight=weight, category=category, numbers=numbers)
-        features, widths = 3 + int(category.max()) + 1, (max(1, size // 4), max(1, size // 2), size)
+        features, widths = 3 + categories, (max(1, size // 4), max(1, size // 2), size)
         self.first, self.second, self.third = map(nn.Linear, (features, *widths), widths)
         self.dropout = Dropout(dropout)
         self.transition = nn.Linear(features, size, bias=False)  # W

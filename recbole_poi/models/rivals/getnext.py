@@ -78,7 +78,9 @@ class GETNext(Rival):
         settings = self.settings
         where, when = settings.user_size + settings.embedding_size, settings.time_size + settings.category_size
         self.keep(positions=sinusoids(self.length, where + when))
-        self.flow_map = FlowMap(dataset, self.category, settings.embedding_size, settings.dropout_prob)
+        self.flow_map = FlowMap(
+            dataset, self.category, self.n_categories, settings.embedding_size, settings.dropout_prob
+        )
         self.user_embedding = self.users(settings.user_size)
         self.category_embedding = self.table(self.n_categories, settings.category_size)
         self.time2vec = nn.Parameter(torch.randn(2, settings.time_size))  # w and b

@@ -48,7 +48,7 @@ class Inputs(Plan):
     user: PerTarget
     latest: Annotated[Tensor, Along(TARGETS, into="nodes")]
     # The steps of each target's sequence:
-    target: Annotated[Tensor, Along("steps", into=TARGETS)]
+    target: Annotated[Tensor, Along("steps", into=TARGETS, multiple=512)]
     node: Annotated[Tensor, Along("steps", into="nodes")]
     age: Annotated[Tensor, Along("steps")]
 
@@ -90,7 +90,8 @@ class SGRec(LinearRival):
         self.moves = Counts(origin.user, destination.place * self.n_items + origin.place)
         places = self.all_places()
         pairs = self._pair(torch.cat([origin.place, places]), torch.cat([destination.place, places]))
-        self.keep(category_pairs=pairs.unique())
+        self.register_buffer("category_pairs", pairs.unique())
+        self.register_load_state_dict_pre_hook(_follow_pairs)
         self.user_embedding, self.place_embedding = self.users(size), self.places(size)
         self.category_embedding = self.table(self.n_categories, size)
         self.relation_embedding = self.table(1 + len(self.category_pairs), size)  # row 0 is for any other pair
@@ -162,3 +163,10 @@ class SGRec(LinearRival):
             self.next_category(for_category), take(self.category, labels.place), reduction="none"
         )
         return self.place_loss(for_place, plan, labels), self.settings.category_weight * labels.mean(category)
+
+
+def _follow_pairs(model: SGRec, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Weights that were trained on other check-ins have rows for other pairs of categories."""
+    pairs, table = f"{prefix}category_pairs", f"{prefix}relation_embedding.weight"
+    row, seen = look_up(weights[pairs].cpu(), model.category_pairs.cpu())
+    weights[pairs], weights[table] = model.category_pairs, weights[table][F.pad((row + 1) * seen, (1, 0))]
