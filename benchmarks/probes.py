@@ -52,6 +52,17 @@ def node2vec(**asked: Any) -> Figures:
     return {"seconds": seconds(lambda: trainer.model.prepare(trainer.built.view))}
 
 
+def authors_epoch(model: str, **asked: Any) -> Figures:
+    from recbole_poi.files import PROPERTIES
+    from recbole_poi.host import torch_threads
+    from recbole_poi.settings.text import shipped_settings
+
+    theirs = shipped_settings(PROPERTIES / f"paper/{model}.yaml") | {"train_batch_size": 512}
+    trainer, loader = _trainer(model=model, **theirs, **asked)
+    with torch_threads(1):
+        return {"seconds": seconds(lambda: trainer._pass(loader, "", False)), "targets": len(loader.queries)}
+
+
 def operators(**asked: Any) -> Figures:
     """The operator calls of one step on a padded plan, and those at which a GPU makes the host wait."""
     import torch

@@ -19,6 +19,7 @@ from filelock import FileLock
 from matplotlib.figure import Figure
 
 import recbole_poi
+from benchmarks.speed import OF_OUR_MODELS
 from benchmarks.vital_signs import signs_of, weakest
 from recbole_poi.conversion.atomic import read_city
 from recbole_poi.models.registry import RIVALS
@@ -247,10 +248,46 @@ class Studies:
         )
         return change_table(changes)
 
-    def speed(self) -> str:
+    def live(self) -> str:
+        """Gowalla New York unfiltered: its weights as they are on NYC, and a replay of its last two weeks."""
+        city, asked = read_city(self.data_path / "gowalla_nyc"), {"seed": 1, "show_progress": False, "resume": True}
+        source = [city.checkins, city.places]
+
+        def trained(name: str, **period: str) -> Path:
+            data = {"source": source, "data_path": self.output / "data", "output": self.output / name, **period}
+            return recbole_poi.run("HabitRec", name, refit=True, **data, **asked).folder
+
+        found = recbole_poi.replay(trained("gowalla_early", until="2010-10-07"), source, until="2010-10-21")
+        after, start = found.visits[found.visits["after_unknown_place"]], trained("gowalla_whole")
+        ranks = {"fresh": found.visits["fresh"], "nightly": found.visits["nightly"]}
+        ranks["fresh, after a visit at an unknown place"] = after["fresh"]
+        ranks = {f"Gowalla New York, replayed: {name}": rank for name, rank in ranks.items()}
+        for label, more in {"as they are": {"epochs": 0}, "trained on": {}}.items():
+            data = {"data_path": self.data_path, "output": self.output / f"nyc_from_gowalla_{len(more)}"}
+            folder = recbole_poi.run("HabitRec", "nyc", init_from=start, **more, **data, **asked).folder
+            ranks[f"NYC's test, with Gowalla's weights {label}"] = pd.read_csv(folder / "ranks.csv")["rank"]
+        metrics = ("recall@1", "recall@10", "ndcg@10")
+        lines = [
+            [name, f"{len(rank):,}", *(f"{per_target(rank, metric).mean():.3f}" for metric in metrics)]
+            for name, rank in ranks.items()
+        ]
+        note = f"No fresh list could have offered {found['cannot_offer']:.1%} of the replayed visits."
+        return table(["HabitRec", "visits", "R@1", "R@10", "NDCG@10"], lines) + f"\n\n{note}"
+
+    def _timed(self, *parts: str) -> str:
         """Always measured anew. Run it on a quiet machine."""
-        command = [sys.executable, "-m", "benchmarks.speed", "--dataset=nyc", f"--data_path={self.data_path.resolve()}"]
+        command = [sys.executable, "-m", "benchmarks.speed", *parts, "--dataset=nyc"]
+        command.append(f"--data_path={self.data_path.resolve()}")
         return subprocess.run(command, cwd=DOCS.parent, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+    def speed(self) -> str:
+        return self._timed(*OF_OUR_MODELS)
+
+    def speed_of_rivals(self) -> str:
+        return self._timed("rivals", "authors")
+
+    def speed_of_lists(self) -> str:
+        return self._timed("exchange", "live")
 
 
 def replace_table(name: str, text: str) -> None:

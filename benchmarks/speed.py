@@ -12,16 +12,15 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from statistics import mean
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
+from benchmarks.harness import Harness
+from recbole_poi.models.registry import RIVALS
+
 MODELS = ("GSBPL", "S2GRec", "HabitRec")
-ROOT = Path(__file__).parents[1]
 NYC_SIZE = (1083, 5135, 147_938)
 TEN_TIMES = [(10_830, 51_350, 1_479_380)]
 CITIES = {
@@ -36,59 +35,8 @@ MEMORY_RUNS = 3
 Row = list[str]
 
 
-class Bench:
+class Bench(Harness):
     """Each part yields the rows of one table, its header first."""
-
-    def __init__(self, dataset: str, data_path: Path, scratch: Path) -> None:
-        self.data, self.scratch = {"dataset": dataset, "data_path": str(scratch / "data")}, scratch
-        self.commands_run: dict[str, dict[str, Any]] = {}
-        if (data_path / dataset).is_dir():  # a copy, so that no cache of an earlier run helps
-            shutil.copytree(data_path / dataset, scratch / "data" / dataset, ignore=shutil.ignore_patterns("cache"))
-
-    def process(self, *arguments: str) -> tuple[str, float, float]:
-        """Python's output, its seconds and its peak memory in GB."""
-        started, log = perf_counter(), self.scratch / "stderr"
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
-        with log.open("w") as errors:
-            child = subprocess.Popen(
-                [sys.executable, *arguments],
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                cwd=self.scratch,
-                env=environment,
-                text=True,
-            )
-            out = child.stdout.read()
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise SystemExit(log.read_text())
-        return out, perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-    def probe(self, name: str, module: str = "probes", **arguments: Any) -> dict[str, float]:
-        code = f"import json; from benchmarks.{module} import {name}; print(json.dumps({name}(**{arguments!r})))"
-        out, _, peak = self.process("-c", code)
-        return json.loads(out.splitlines()[-1]) | {"GB": peak}
-
-    def run(self, output: str, **settings: Any) -> dict[str, Any]:
-        """The result of a whole command, with its seconds and peak memory."""
-        flags = [f"--{key}={value}" for key, value in (self.data | settings | {"output": output}).items()]
-        _, seconds, peak = self.process(str(ROOT / "run_recbole_poi.py"), "--overwrite", *flags)
-        result = json.loads((self.scratch / output / "result.json").read_text())
-        return result | {"command": seconds, "GB": peak, "epoch": mean(result["seconds"]["epochs"] or [0])}
-
-    def command(self, model: str) -> dict[str, Any]:
-        """With default settings, run once."""
-        if model not in self.commands_run:
-            self.commands_run[model] = self.run(model, model=model)
-        return self.commands_run[model]
-
-    def stock_epoch(self, model: str, **settings: Any) -> float:
-        targets = self.command("Popular")["counts"]["train"]
-        return self.probe("stock_epoch", "baseline", model=model, targets=targets, **self.data, **settings)["epoch"]
-
-    @cached_property
-    def unit(self) -> float:
-        return self.stock_epoch("GRU4Rec")
 
     def training(self) -> Iterator[Row]:
         """An epoch, and the whole command from atomic files to the table"""
@@ -120,7 +68,7 @@ class Bench:
     def gpu(self) -> Iterator[Row]:
         """On a GPU: an epoch, replayed and eager, against stock SASRec's, and an epoch of three million check-ins"""
         yield ["model", "epoch", "faster than SASRec", "with `--cuda_graphs=False`", "3 million check-ins"]
-        sasrec, city = self.stock_epoch("SASRec"), self._generate(THREE_MILLION)
+        sasrec, city = self.stock_epoch("SASRec"), self.generate(THREE_MILLION)
         for model in MODELS:
             epoch, eager = self.command(model)["epoch"], self.run("eager", model=model, cuda_graphs=False)["epoch"]
             large = self.run("large", model=model, epochs=1, **city)["epoch"]
@@ -161,7 +109,7 @@ class Bench:
         yield ["city", *MODELS]
         first: dict[str, float] = {}
         for label, shapes in CITIES.items():
-            city = self._generate(shapes)
+            city = self.generate(shapes)
             cells = []
             for model in MODELS:
                 found = self.run("scaled", model=model, epochs=1, **city)
@@ -172,17 +120,12 @@ class Bench:
     def memory(self) -> Iterator[Row]:
         """Peak GB of three times `run --epochs=1` at ten times NYC's size. The heap lies otherwise in each process"""
         yield ["model", *(f"run {number + 1}" for number in range(MEMORY_RUNS))]
-        city = self._generate(TEN_TIMES)
+        city = self.generate(TEN_TIMES)
         for model in ("GSBPL", "S2GRec"):
             yield [
                 model,
                 *(f"{self.run('large', model=model, epochs=1, **city)['GB']:.2f}" for _ in range(MEMORY_RUNS)),
             ]
-
-    def _generate(self, shapes: list[tuple[int, int, int]]) -> dict[str, str]:
-        city = {"dataset": "generated", "data_path": str(self.scratch / "data")}
-        self.probe("generate", shapes=shapes, **city)
-        return city | {"protocol": "per_user"}
 
     def recommending(self) -> Iterator[Row]:
         """Lists from a loaded model, against stock SASRec's `full_sort_predict` of one row"""
@@ -248,8 +191,72 @@ class Bench:
             found = self.probe("operators", model=model, **self.data)
             yield [model, *(str(found[name]) for name in ("calls", "waits", "steps"))]
 
+    def rivals(self) -> Iterator[Row]:
+        """The rivals with their default settings: an epoch, and the whole command"""
+        yield ["model", "epoch", "epochs", "whole command", "in GRU4Rec epochs", "peak GB"]
+        yield ["RecBole's GRU4Rec", f"{self.unit:.1f} s", "", "", "", ""]
+        for model in RIVALS:
+            run = self.command(model)
+            whole = [f"{run['command']:.0f} s", f"{run['command'] / self.unit:.2f}", f"{run['GB']:.2f}"]
+            yield [model, f"{run['epoch']:.1f} s", str(len(run["seconds"]["epochs"])), *whole]
 
-PARTS = ("training", "gpu", "cores", "operators", "layers", "recommending", "commands", "scaling", "memory")
+    def authors(self) -> Iterator[Row]:
+        """One thread's epoch with the authors' settings, but for a batch of 512"""
+        yield ["model", "protocol", "train targets", "epoch", "peak GB"]
+        for model in ("DeepMove", "LSTPM", "GETNext", "STAN"):
+            protocol = "trajectory" if model == "GETNext" else "per_user"
+            found = self.probe("authors_epoch", model=model, protocol=protocol, **self.data)
+            yield [model, protocol, f"{found['targets']:,}", f"{found['seconds']:.0f} s", f"{found['GB']:.2f}"]
+
+    def exchange(self) -> Iterator[Row]:
+        """Exports, predictions and reports, as whole commands"""
+        yield ["what", "time", f"in GRU4Rec epochs of {self.unit:.1f} s", "peak GB"]
+
+        def row(what: str, *words: str, **flags: Any) -> Row:
+            _, seconds, peak = self.process("-m", "recbole_poi", *words, *(f"--{key}={flags[key]}" for key in flags))
+            return [what, f"{seconds:.1f} s", f"{seconds / self.unit:.2f}", f"{peak:.2f}"]
+
+        large = self.generate(TEN_TIMES)
+        for layout in ("jsonl", "getnext", "recbole"):
+            for size, city in {"": self.data, ", 10× the size": large}.items():
+                yield row(f"`export --layout={layout}`{size}", "export", layout=layout, output="export", **city)
+                shutil.rmtree(self.scratch / "export")
+        own = self.command("HabitRec")["test"]
+        yield row("`evaluate --lists`, HabitRec", "evaluate", "HabitRec", lists="lists.csv")
+        yield row("`run` of those lists", "run", model="lists.csv", output="lists", **self.data)
+        scored = json.loads((self.scratch / "lists/result.json").read_text())["test"]
+        if any(abs(scored[name] - own[name]) > 1e-9 for name in ("recall@10", "ndcg@10")):
+            raise SystemExit(f"A run's own lists score {scored}, and the run {own}.")
+        small = {"model": "FPMCLR", "epochs": 2, "embedding_size": 8}
+        (self.scratch / "rows.yaml").write_text(json.dumps({f"row {n}": small | {"seed": n} for n in range(25)}))
+        for _ in range(2):  # the first trains them
+            report = row("`compare` of 25 finished runs", "compare", variants="rows.yaml", output="report", **self.data)
+        yield report
+
+    def live(self) -> Iterator[Row]:
+        """Live lists from HabitRec. The server and its clients share the machine"""
+        yield ["what", "figure", "against", "ratio"]
+        self.command("HabitRec")
+        run_dir = shutil.copytree(self.scratch / "HabitRec", self.scratch / "served").name
+        found = self.probe("observing", "live", run_dir=run_dir)
+        ours, by_id = 1000 * found["observed"], 1000 * found["by_id"]
+        yield ["`observe` and one list", f"{ours:.2f} ms", f"one list by id: {by_id:.2f} ms", f"{ours / by_id:.2f}×"]
+        self.probe("one_day", "live", run_dir=run_dir, path="day.csv")
+        _, seconds, peak = self.process("-m", "recbole_poi", "update", run_dir, "--source=day.csv")
+        unit = f"a GRU4Rec epoch: {self.unit:.1f} s"
+        yield ["`update` with one more day", f"{seconds:.1f} s, {peak:.2f} GB", unit, f"{seconds / self.unit:.2f}×"]
+        found = self.probe("load_test", "live", run_dir=run_dir, source="day.csv")
+        rate = f"{found['rate']:.0f} a second, 99% within {1000 * found['p99']:.0f} ms, {found['failed']} failed"
+        alone = f"one thread calling `recommend`: {found['alone']:.0f}"
+        yield ["`GET /next` from 32 clients", rate, alone, f"{found['rate'] / found['alone']:.1f}×"]
+        failed = f"{found['swapping_failed']} of {found['swapping_requests']:,} failed"
+        yield ["the same during three swaps", f"{failed}, 99% within {1000 * found['swapping_p99']:.0f} ms", "", ""]
+        found = self.probe("kills", "live", run_dir=run_dir)
+        yield ["20 kills", f"{found['lost']} of {found['acknowledged']:,} acknowledged check-ins lost", "", ""]
+
+
+OF_OUR_MODELS = ("training", "gpu", "cores", "operators", "layers", "recommending", "commands", "scaling", "memory")
+PARTS = (*OF_OUR_MODELS, "rivals", "authors", "exchange", "live")
 
 
 def main() -> None:
@@ -265,7 +272,9 @@ def main() -> None:
         device = bench.command("Popular")["device"]
         print(f"Data: {arguments.dataset}. Device: {device}, {os.cpu_count()} {platform.machine()} cores.", end=" ")
         print(f"Python {platform.python_version()}, torch {version('torch')}.")
-        for name in arguments.parts or [part for part in PARTS if part != "gpu" or device == "cuda"]:
+        for name in arguments.parts or PARTS:
+            if name == "gpu" and device != "cuda":
+                continue
             part = getattr(bench, name)
             print(f"\n{part.__doc__}:\n")
             for index, row in enumerate(part()):
