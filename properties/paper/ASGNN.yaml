@@ -9,3 +9,5 @@ train_batch_size: 100
 epochs: 30
 layer_rate: 1.0
 dropout_prob: 0.0
+MAX_ITEM_LIST_LENGTH: 112        # ours, as is the next
+short_term_checkins: 20

@@ -3,6 +3,7 @@ embedding_size: 13
 window_hours: 6
 window_checkins: 8
 loss_type: BPR
+train_neg_sample_args: {sample_num: 1}
 learning_rate: 0.001             # ours, as is the rest: the paper gives no rate for its SGD and its L2 of 0.01
 epochs: 30
 eval_step: 1

@@ -63,7 +63,7 @@ def run(
         _check_free(folder, overwrite)
         inputs = paths_among(source, listed_files(config_files), model, init_from)
         check_not_inputs([folder / name for name in names.CONTENTS], inputs)
-    resolved = resolve(asked)
+    resolved = resolve(asked, started=bool(origin))
     found = registry.resolved(resolved["model"])
     task = tasks.get(resolved)
     model_run = run_of(resolved, task, found, started, Start.of(origin, resolved, task) if origin else None)

@@ -1,10 +1,12 @@
 """`serve`: a run's lists over HTTP."""
 
+import gc
 import logging
 import os
 import secrets
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
@@ -60,7 +62,7 @@ def serve(
     token = given or secrets.token_urlsafe(32)
     path = Path(store).expanduser() if store else Path(f"{os.path.abspath(folder.path)}.sqlite")  # noqa: PTH100
     # A batch is too small for more threads, which would wait for a core that the clients use.
-    with torch_threads(1):
+    with torch_threads(1), _imports_frozen():
         service = Service(folder, model, Store(path))
         app = make_app(service, token, rules)
         # An access log would hold spots, ids and the link's key.
@@ -74,6 +76,16 @@ def serve(
             lines += [] if given else [f"Token: {token}"]
             print(*lines, f"In a browser: {origin}/map?key={link_key(token)}", sep="\n", flush=True)
             server.run([listener])
+
+
+@contextmanager
+def _imports_frozen() -> Iterator[None]:
+    """Or each full collection of garbage walks all of torch's objects, and holds every request up for 0.15 s."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _listening(address: _Address) -> socket.socket:

@@ -1,8 +1,8 @@
 """`update`: the same weights over newer check-ins and places, or without some users."""
 
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -95,7 +95,7 @@ def update(
     target = RunFolder(output or run_dir)
     in_place = target.path.exists() and target.path.samefile(folder.path)
     check_not_inputs([target / name for name in names.CONTENTS], paths_among(sources))
-    with exclusive(target.path):
+    with _held(target.path):
         target.settle()
         _check_replaceable(target, overwrite or in_place)
         found, settings = model_of(folder, model, {})
@@ -127,6 +127,18 @@ def update(
         "places": len(new.place_ids.difference(old.place_ids)),
     }
     return Update(target.path, added, given - (len(everything.log) - len(old.log)), skipped, len(gone))
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[None]:
+    """A new folder does not outlast a failure."""
+    new = not path.exists()
+    try:
+        with exclusive(path):
+            yield
+    finally:
+        if new and {each.name for each in path.glob("*")} <= {".lock"}:
+            staging.remove(path)
 
 
 def _check_replaceable(target: RunFolder, allowed: bool) -> None:

@@ -5,7 +5,7 @@ import gzip
 import lzma
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -45,6 +45,8 @@ def list_sources(sources: Sources) -> list[Source]:
     """The DataFrames and files meant: a folder stands for its files, and a `.inter` file brings its `.item`."""
     found: list[Source] = []
     listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+    if listed and all(isinstance(row, Mapping) for row in listed):  # check-ins, as `observe` takes them
+        listed = [pd.DataFrame(listed)]
     for source in listed:
         if isinstance(source, pd.DataFrame):
             found.append(Source(source))

@@ -27,10 +27,13 @@ DEFAULT_MODEL, DEFAULT_DATASET = "GSBPL", "demo"
 logger = logging.getLogger(__name__)
 
 
-def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = False) -> Settings:
+def resolve(
+    asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = False, started: bool = False
+) -> Settings:
     """All settings of one run as plain values, with `model` and `dataset`. Resolving them again changes nothing.
 
     All that is wrong with them is refused in one message. The limits on sizes do not apply to what a run has `stored`.
+    Only a model that is `started` from other weights may have no epochs.
     """
     asked = dict(asked)
     model = registry.find(asked.pop("model", DEFAULT_MODEL))
@@ -53,6 +56,8 @@ def resolve(asked: Mapping[str, Any], warn_unused: bool = True, stored: bool = F
             settings |= validated(part, given).model_dump()
         except InputError as error:
             faults.append(str(error))
+    if settings.get("epochs") == 0 and not (stored or started):
+        faults.append("--epochs=0 is not allowed. It trains nothing, so it needs the weights of `run --init_from`.")
     if faults:
         raise InputError("\n".join(faults))
     if not stored:

@@ -26,7 +26,7 @@ class Pairs:
 
     def sum(self, weight: Tensor, table: Tensor) -> Tensor:
         """out[h, r] = Σ weight[h, pair] · table[column] over the pairs of row r: [heads, rows, size]."""
-        return _Sum.apply(weight.flatten(), table, self).view(self.heads, self.rows, -1)
+        return _Sum.apply(weight.flatten(), table, self).view(self.heads, self.rows, table.shape[1])
 
     def dot(self, query: Tensor, table: Tensor) -> Tensor:
         """out[h, pair] = query[h, row] · table[column]: [heads, pairs]."""

@@ -5,7 +5,6 @@ from time import perf_counter
 from typing import Any
 
 from recbole_poi.data.task import Task
-from recbole_poi.errors import InputError
 from recbole_poi.files import write_csv, write_json
 from recbole_poi.models import registry
 from recbole_poi.models.build import build_model
@@ -38,10 +37,6 @@ class ModelRun:
         self.settings, self.task, self.start = settings, task, start
         self.shared_machine = False  # with other runs of its study
         task.check_trainable()
-        if not (settings["epochs"] or start):
-            raise InputError(
-                "--epochs=0 is not allowed. It trains nothing, so it needs the weights of `run --init_from`."
-            )
         self.model = model or registry.resolved(settings["model"])
         self.trainer = trainer or self._trainer(settings, task)
         for split in ("valid", "test"):

@@ -105,7 +105,8 @@ def test_a_study_replaces_its_own_reports_and_no_others(town, command, name):
 @pytest.mark.parametrize("command", ["compare", "tune"])
 def test_a_study_of_format_1_is_known_without_a_mark(town, command):
     study(command, town)
-    Path("out", MARK).unlink()
+    for name in (MARK, "paper.tex", "breakdown.csv", "breakdown.pdf"):  # which it did not have
+        Path("out", name).unlink(missing_ok=True)
     shutil.rmtree("out/runs")
     shutil.copytree(ROOT / "tests/stored/run_v1/GSBPL", "out/runs/GSBPL-village-2020-0123456789")
     study(command, town)

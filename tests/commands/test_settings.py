@@ -9,7 +9,7 @@ from helpers import tiny
 
 from recbole_poi.files import PROPERTIES
 from recbole_poi.models.resolve import resolve
-from recbole_poi.settings.merge import user_settings
+from recbole_poi.settings.merge import merge, user_settings
 from recbole_poi.settings.text import parse_value
 
 
@@ -56,7 +56,7 @@ def test_recboles_config_reads_no_arguments_and_changes_no_globals(monkeypatch):
 @pytest.mark.parametrize("path", sorted((PROPERTIES / "paper").glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_papers_settings_apply_from_any_folder(path):
     asked = user_settings(f"properties/paper/{path.name}", {"model": path.stem.split("-")[0]})
-    assert resolve(asked).items() >= asked.items()
+    assert merge(resolved := resolve(asked), asked) == resolved
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def test_no_held_out_checkin_can_be_reached_from_the_view():
     assert not [value for value in held if isinstance(value, Task | pd.DataFrame)]
     tensors = [value for value in held if isinstance(value, torch.Tensor)]
     assert all(tensor.untyped_storage().nbytes() != len(task.log) * tensor.element_size() for tensor in tensors)
-    times = torch.cat([tensor for tensor in tensors if tensor.dtype == torch.float64])
+    times = torch.cat([tensor.flatten() for tensor in tensors if tensor.dtype == torch.float64])
     assert torch.isin(task.log.time, times).tolist() == task.train.tolist()
 
 

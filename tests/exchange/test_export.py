@@ -112,7 +112,7 @@ def test_getnexts_columns_are_as_published(real_data):
 
 STOCK = """
 import json, numpy as np, pandas as pd
-pd.Series.agg = pd.Series.map  # what RecBole counts on, from before pandas 3
+pd.Series.agg = lambda series, f: series.map(f) if f is len else f(series.array)  # as before pandas 3
 np.__dict__.update(float_=np.float64, complex_=np.complex128, unicode_=np.str_)
 from recbole.config import Config
 from recbole.data import create_dataset

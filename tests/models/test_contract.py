@@ -63,6 +63,7 @@ class TestUserMarkov(ModelContract):
 
 class Rival(ModelContract):
     settings = {"embedding_size": 16, "MAX_ITEM_LIST_LENGTH": 8, "dropout_prob": 0.1}
+    learning = ModelContract.learning | {"layer_rate": 1}
 
 
 class TestLSTM(Rival):
@@ -127,6 +128,7 @@ class TestGETNext(Rival):
 class TestSTHGCN(Rival):
     model = "STHGCN"
     settings = Rival.settings | {"embedding_size": 8}
+    learning = Rival.learning | {"layer_rate": 0.1, "learning_rate": 0.03}
 
 
 class TestGRU4Rec(ModelContract):

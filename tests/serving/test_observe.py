@@ -30,7 +30,7 @@ def a_week(seed=0):
 @pytest.mark.parametrize("model", ["HabitRec", "UserMarkov", "GRU4Rec"])
 def test_observing_is_adding_a_history(trained, model):
     live, rows = recbole_poi.load(trained(model)), pd.DataFrame(a_week())
-    expected = live.recommend(rows, history_mode="add", **EVERYTHING)
+    expected = live.recommend(history=a_week(), history_mode="add", **EVERYTHING)
     assert live.observe(rows).skipped == (rows["place"] == "nowhere").sum() > 0
     pd.testing.assert_frame_equal(live.recommend(["guest", "u1", "u2"], **EVERYTHING), expected)
     assert live.users[-1] == "guest"

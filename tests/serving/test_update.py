@@ -95,6 +95,7 @@ def test_a_failed_update_leaves_the_folder_as_it_was(cli, own_copy, monkeypatch)
     for flags, message in (({"source": "bad.csv"}, "time"), ({"forget": "u01"}, "no such user"), ({}, "--source")):
         status, _, err = cli("update", folder, **flags)
         assert (status, message in err) == (2, True)
+    assert (cli("update", folder, source="bad.csv", output="new")[0], Path("new").exists()) == (2, False)
     monkeypatch.setattr("recbole_poi.commands.update.save_tensors", lambda *_: Path("/dev/full").write_text("x"))
     assert cli("update", folder, forget="u1")[0] == 2
     assert contents(folder) == before

@@ -32,7 +32,7 @@ def test_lstm():
 
 
 def test_fpmc_lr():
-    world = World("FPMC-LR", **SMALL, MAX_ITEM_LIST_LENGTH=3, region_km=2)
+    world = World("FPMC-LR", **SMALL, MAX_ITEM_LIST_LENGTH=3, region_km=2, basket_hours=6)
     model, (b, g) = world.model, world.model.place_embedding.weight[1:].chunk(2, 1)
 
     def twin(seen, now):
@@ -118,7 +118,7 @@ def test_a_longer_gap_never_opens_stgns_first_gates():
 
 
 def test_atst_lstm():
-    world = World("ATST-LSTM", **LANES, session_checkins=3)
+    world = World("ATST-LSTM", **LANES, session_checkins=3, session_hours=6)
     model, (a_time, a_km) = world.model, world.model.of_gaps.weight.T
 
     def twin(seen, now):
