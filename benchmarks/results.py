@@ -249,23 +249,24 @@ class Studies:
         return change_table(changes)
 
     def live(self) -> str:
-        """Gowalla New York unfiltered: its weights as they are on NYC, and a replay of its last two weeks."""
+        """A replay of Gowalla New York's last two weeks, and that city's weights as they are on NYC."""
         city, asked = read_city(self.data_path / "gowalla_nyc"), {"seed": 1, "show_progress": False, "resume": True}
-        source = [city.checkins, city.places]
+        source = city.checkins.merge(city.places)  # a table of places would tell of those to come
 
-        def trained(name: str, **period: str) -> Path:
-            data = {"source": source, "data_path": self.output / "data", "output": self.output / name, **period}
+        def trained(name: str, **more: str) -> Path:
+            data = {"source": source, "data_path": self.output / "data", "output": self.output / name, **more}
             return recbole_poi.run("HabitRec", name, refit=True, **data, **asked).folder
 
         found = recbole_poi.replay(trained("gowalla_early", until="2010-10-07"), source, until="2010-10-21")
-        after, start = found.visits[found.visits["after_unknown_place"]], trained("gowalla_whole")
+        after = found.visits[found.visits["after_unknown_place"]]
         ranks = {"fresh": found.visits["fresh"], "nightly": found.visits["nightly"]}
         ranks["fresh, after a visit at an unknown place"] = after["fresh"]
         ranks = {f"Gowalla New York, replayed: {name}": rank for name, rank in ranks.items()}
-        for label, more in {"as they are": {"epochs": 0}, "trained on": {}}.items():
-            data = {"data_path": self.data_path, "output": self.output / f"nyc_from_gowalla_{len(more)}"}
-            folder = recbole_poi.run("HabitRec", "nyc", init_from=start, **more, **data, **asked).folder
-            ranks[f"NYC's test, with Gowalla's weights {label}"] = pd.read_csv(folder / "ranks.csv")["rank"]
+        starts = {"unfiltered": trained("gowalla_whole"), "filtered": trained("gowalla_filtered", **TEN_EACH)}
+        for label, start in starts.items():
+            data = {"data_path": self.data_path, "output": self.output / f"nyc_from_{label}"}
+            folder = recbole_poi.run("HabitRec", "nyc", init_from=start, epochs=0, **data, **asked).folder
+            ranks[f"NYC's test, with the weights of {label} Gowalla"] = pd.read_csv(folder / "ranks.csv")["rank"]
         metrics = ("recall@1", "recall@10", "ndcg@10")
         lines = [
             [name, f"{len(rank):,}", *(f"{per_target(rank, metric).mean():.3f}" for metric in metrics)]
