@@ -17,6 +17,7 @@ from warnings import catch_warnings, filterwarnings
 import joblib
 import psutil
 from joblib.externals import loky
+from tqdm import tqdm
 
 from recbole_poi.commands.request import Report, RunRequest
 from recbole_poi.conversion.atomic import City
@@ -101,6 +102,7 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     sys.stdout = sys.stderr  # a user's model may print, and stdout is for results
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
