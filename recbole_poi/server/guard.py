@@ -37,6 +37,9 @@ class Guard:
             return await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         if int(headers.get(b"content-length", 0)) > MAX_BODY:
             return await JSONResponse({"detail": _TOO_LARGE}, 413)(scope, receive, send)
+        if scope["method"] == "POST" and b"json" not in headers.get(b"content-type", b"").lower():
+            detail = "Send JSON, with the header `Content-Type: application/json`."
+            return await JSONResponse({"detail": detail}, 415)(scope, receive, send)
 
         async def limited() -> Message:
             nonlocal size

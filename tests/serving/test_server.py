@@ -143,6 +143,7 @@ def test_a_large_body_is_refused_with_or_without_its_length(server):
     body = b"[" + b" " * (1 << 20) + b"]"
     for data in (body, iter([body[:9], body[9:]])):
         assert server.plain("POST", "/checkins", data=data, headers=headers).status_code == 413
+    assert server.plain("POST", "/checkins", data=b"[]", headers=headers | {"Content-Type": ""}).status_code == 415
 
 
 def test_checkins_outlive_a_kill_and_a_swap_and_a_deleted_user_stays_out(own_copy, town_table):
