@@ -7,6 +7,9 @@ import recbole_poi
 from recbole_poi.cli import main
 from recbole_poi.conversion.synthetic import synthetic_city
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):

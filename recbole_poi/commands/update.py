@@ -13,7 +13,7 @@ import pandas as pd
 from recbole_poi import staging
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import Sources
-from recbole_poi.data.later import COLUMNS, joined_places, served_task
+from recbole_poi.data.later import COLUMNS, joined_places, served_task, stacked
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
 from recbole_poi.fields import PLACE, TIME, USER
@@ -162,9 +162,9 @@ def _with_sources(contents: _Contents, sources: list[Any], options: Options) -> 
         known = contents.served()
         more = read(known)
         had = known.city.checkins[COLUMNS]
-        rows = pd.concat([had[had[TIME].isin(more.checkins[TIME])], more.checkins], keys=["had", "given"])
-        rows = rows[~rows.duplicated([USER, PLACE, TIME]) & (rows.index.get_level_values(0) == "given")]
-        later = pd.concat([contents.later, rows], ignore_index=True).astype({USER: str, PLACE: str})
+        had = had[had[TIME].isin(more.checkins[TIME])]
+        repeated = stacked(had, more.checkins).duplicated([USER, PLACE, TIME]).to_numpy()[len(had) :]
+        later = stacked(contents.later, more.checkins[~repeated]).astype({USER: str, PLACE: str})
         task = contents.with_places(joined_places(contents.task.city.more_places, more.places))
         contents = _Contents(task, later, contents.forgotten.union(more.forgotten))
         given, skipped = given + len(more.checkins), skipped + more.skipped

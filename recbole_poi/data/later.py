@@ -18,9 +18,15 @@ def pinned(task: Task) -> City:
     return replace(task.city, record=task.city.record | fixed)
 
 
+def stacked(*tables: pd.DataFrame | None) -> pd.DataFrame:
+    """The rows of them all. An empty one has no say in the columns' types."""
+    given = [table for table in tables if table is not None]
+    return pd.concat([table for table in given if len(table)] or given[:1], ignore_index=True)
+
+
 def joined_places(*tables: pd.DataFrame | None) -> pd.DataFrame:
     """Each place where it first stands, as its last row describes it."""
-    places = pd.concat([table for table in tables if table is not None], ignore_index=True)
+    places = stacked(*tables)
     places = places.drop_duplicates(PLACE, keep="last").set_index(PLACE).loc[places[PLACE].unique()].reset_index()
     if NAME in places:
         places[NAME] = places[NAME].fillna("")
@@ -36,7 +42,7 @@ def served_task(task: Task, later: pd.DataFrame | None) -> Task:
     city = pinned(task)
     checkins = city.checkins
     if later is not None:
-        checkins = pd.concat([checkins[COLUMNS], later[COLUMNS]], ignore_index=True)
+        checkins = stacked(checkins[COLUMNS], later[COLUMNS])
         order = np.lexsort((checkins[TIME].to_numpy(), pd.factorize(checkins[USER], sort=True)[0]))
         checkins = checkins.take(order).reset_index(drop=True).assign(**{SPLIT: "train"})
     places = joined_places(city.places, city.more_places)

@@ -38,7 +38,7 @@ def write(folder: Path, dataset: str, task: Task, checkins: pd.DataFrame, settin
     def lines(split: str) -> Iterator[pa.Array]:
         rows = target_rows(task, split)
         answer = joined(cell(place.take(rows)), "\t", time.take(rows), "\t", as_text(checkins[TARGET].iloc[rows]))
-        who, text = _quoted(user.take(rows)), place.filter(task.train.numpy()) if split == "train" else place
+        who, text = _quoted(user.take(rows)), place.filter(pa.array(task.train.numpy())) if split == "train" else place
         for part, history in histories(task.queries(split), text, cap, separator):
             yield joined(who[part], "\t", cell(history), "\t", answer[part], "\n")
 

@@ -31,7 +31,7 @@ def write(folder: Path, dataset: str, task: Task, checkins: pd.DataFrame, settin
     def records(split: str) -> Iterator[pa.Array]:
         rows = target_rows(task, split)
         # A train query's log holds only the train check-ins.
-        text = seen.filter(task.train.numpy()) if split == "train" else seen
+        text = seen.filter(pa.array(task.train.numpy())) if split == "train" else seen
         about = _members(checkins.iloc[rows], known)
         for part, history in histories(task.queries(split), text, settings["MAX_ITEM_LIST_LENGTH"], ","):
             yield joined("{", about[part], ',"history":[', history, "]}\n")

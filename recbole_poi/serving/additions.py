@@ -12,7 +12,7 @@ from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.roles import holds_places_only
 from recbole_poi.conversion.selection import areas
 from recbole_poi.conversion.tables import read_tables
-from recbole_poi.data.later import COLUMNS
+from recbole_poi.data.later import COLUMNS, stacked
 from recbole_poi.data.task import Task
 from recbole_poi.errors import NoRows
 from recbole_poi.fields import CATEGORY, LATITUDE, LONGITUDE, NAME, OFFSET, PLACE, PUBLIC, TIME
@@ -55,7 +55,7 @@ def from_files(sources: list[Any], options: Options, known: Task) -> Additions:
         theirs = known.city.places.take(known.place_ids.get_indexer(said[PLACE]))
         changed.append(theirs.assign(**{PUBLIC: said[PUBLIC].to_numpy(bool)}))
     usable = checkins[PLACE].isin(known.place_ids) | checkins[PLACE].isin(new[PLACE])
-    return Additions(checkins.loc[usable, COLUMNS], pd.concat(changed), int((~usable).sum()))
+    return Additions(checkins.loc[usable, COLUMNS], stacked(*changed), int((~usable).sum()))
 
 
 def from_store(path: Path, known: Task) -> Additions:
