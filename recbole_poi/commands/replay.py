@@ -68,7 +68,7 @@ def replay(run_dir: PathLike, source: Sources, *, model: str | type | None = Non
     checkins, places = later_rows(read_tables(source, reading)[0], task.city.places, reading)
     checkins = checkins[~checkins[USER].map(recommender.live.is_forgotten).astype(bool)]
     visits, notes = _later_visits(checkins, recommender)
-    given = people_of(checkins[checkins.index.isin(visits.index)], places, catalogue)
+    given = people_of(visits, places, catalogue)
 
     # Each distinct list is made once, though several visits may meet it.
     people: dict[tuple[Any, ...], Person] = {}
@@ -76,7 +76,7 @@ def replay(run_dir: PathLike, source: Sources, *, model: str | type | None = Non
     for user, own in visits.groupby(USER, sort=False):
         stored = recommender.live[user]
         whole = combined(stored, given[user], "add", catalogue)
-        number = {place.id: number for number, place in enumerate(whole.others, catalogue.size + 1)}
+        number = catalogue.numbers_of(place.id for place in whole.others)
         known = True
         for place, time, offset in zip(own[PLACE], own[TIME], own[OFFSET], strict=True):
             when = (time, time + 60 * offset) if recommender.timed else None

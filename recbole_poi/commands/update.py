@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +60,12 @@ class _Contents:
     later: pd.DataFrame | None
     forgotten: frozenset[str]
 
+    @cached_property
     def served(self) -> Task:
         return served_task(self.task, self.later)
 
-    def with_places(self, more: pd.DataFrame | None) -> Task:
-        more = more if more is not None and len(more) else None
-        return Task(replace(self.task.city, more_places=more), self.task.history_scope)
+    def with_places(self, more: pd.DataFrame) -> Task:
+        return Task(replace(self.task.city, more_places=more if len(more) else None), self.task.history_scope)
 
 
 def update(
@@ -106,7 +106,7 @@ def update(
         mover.axes(["users", "places"])  # or the folder would no longer load
         reading = inherited_options(before.task.city.record, options, area=True)
         grown, given, skipped = _with_sources(before, sources, reading)
-        everything = grown.served()
+        everything = grown.served
         hashes = grown.forgotten | {forgetting.user_hash(user) for user in users}
         for user in sorted(users - set(everything.user_ids)):
             if forgetting.user_hash(user) not in grown.forgotten:
@@ -120,7 +120,7 @@ def update(
         finally:
             with suppress(OSError):
                 staging.remove(draft.path)
-    old, new = before.served(), after.served()
+    old, new = before.served, after.served
     added = {
         "checkins": len(new.log) - int((~old.city.checkins[USER].isin(gone)).sum()),
         "users": len(new.user_ids.difference(old.user_ids)),
@@ -159,7 +159,7 @@ def _with_sources(contents: _Contents, sources: list[Any], options: Options) -> 
     given = skipped = 0
     readers = [partial(from_files, files, options)] * bool(files) + [partial(from_store, path) for path in stores]
     for read in readers:
-        known = contents.served()
+        known = contents.served
         more = read(known)
         had = known.city.checkins[COLUMNS]
         had = had[had[TIME].isin(more.checkins[TIME])]

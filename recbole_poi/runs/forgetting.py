@@ -1,7 +1,6 @@
 """A run's own files without some users."""
 
 import hashlib
-import io
 from collections.abc import Collection
 
 import pandas as pd
@@ -12,7 +11,7 @@ from recbole_poi.data.later import joined_places, pinned
 from recbole_poi.data.task import Task
 from recbole_poi.errors import InputError
 from recbole_poi.fields import PLACE, PUBLIC, USER
-from recbole_poi.files import as_csv, unescaped, whole_file
+from recbole_poi.files import unescaped, write_csv
 from recbole_poi.runs.folder import RANKS, SEEN, RunFolder
 from recbole_poi.runs.seen import marks_of
 from recbole_poi.tensor_file import load_tensors, save_tensors
@@ -47,10 +46,9 @@ def task_without(task: Task, users: set[str], theirs_alone: Collection[str]) -> 
 
 
 def copy_ranks(folder: RunFolder, draft: RunFolder, users: set[str]) -> None:
-    table = pd.read_csv(io.BytesIO(folder.checked(RANKS).read_bytes()), dtype=str, keep_default_na=False)
+    table = pd.read_csv(folder.checked(RANKS), dtype=str, keep_default_na=False)
     theirs = table[USER].isin(users) | unescaped(table[USER]).isin(users)
-    with whole_file(draft / RANKS) as scratch:
-        scratch.write_bytes(as_csv(table[~theirs]))
+    write_csv(draft / RANKS, table[~theirs])
 
 
 def copy_marks(folder: RunFolder, draft: RunFolder, everything: Task, users: set[str]) -> None:

@@ -1,6 +1,6 @@
 """The places that a model knows, and places that only some person's check-ins describe."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Catalogue:
 
     def __getitem__(self, number: int) -> Place:
         return Place(*(column[number - 1] for column in self._columns))
+
+    def numbers_of(self, others: Iterable[str]) -> dict[str, int]:
+        """Of further places, by their ids."""
+        return {place: number for number, place in enumerate(others, self.size + 1)}
 
     def describe(self, number: np.ndarray, others: Sequence[Place]) -> dict[str, np.ndarray]:
         """By the fields of `Place`."""

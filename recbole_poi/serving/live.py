@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from recbole_poi.fields import NO_CATEGORY
 from recbole_poi.runs.forgetting import user_hash
 from recbole_poi.serving.catalogue import Catalogue, Place
 from recbole_poi.serving.checkins import Checkin, Clock
@@ -80,7 +81,7 @@ class Arrivals:
 
 
 def _fullness(place: Place) -> tuple[int, Place]:
-    return -sum(place[field] == Place._field_defaults[Place._fields[field]] for field in (3, 4)), place
+    return (place.category != NO_CATEGORY) + bool(place.name), place
 
 
 class Live:

@@ -29,7 +29,7 @@ class Person(NamedTuple):
     def with_visits(self, visits: Sequence[Visit], catalogue: Catalogue) -> "Person":
         """With these in place of their check-ins."""
         others = {place.id: place for _, _, place in visits if isinstance(place, Place)}
-        number = {name: number for number, name in enumerate(others, catalogue.size + 1)}
+        number = catalogue.numbers_of(others)
         place = np.array([number[each.id] if isinstance(each, Place) else each for _, _, each in visits], np.int64)
         time, offset = (np.array([visit[column] for visit in visits], float) for column in (0, 1))
         return self._replace(place=place, time=time, local_time=time + 60 * offset, others=tuple(others.values()))
@@ -97,7 +97,7 @@ def _numbered_after(person: Person, first: tuple[Place, ...], catalogue: Catalog
     if not first:
         return person
     others = {place.id: place for place in (*first, *person.others)}
-    number = {name: number for number, name in enumerate(others, catalogue.size + 1)}
+    number = catalogue.numbers_of(others)
     renumbered = np.array([0, *(number[place.id] for place in person.others)])
     own = (person.place - catalogue.size).clip(min=0)
     return person._replace(place=np.where(own, renumbered[own], person.place), others=tuple(others.values()))
