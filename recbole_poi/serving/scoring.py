@@ -47,6 +47,8 @@ class Scorer:
         # The fraction breaks ties, which `topk` would break by the shape of the batch.
         checkins = torch.bincount(built.task.log.place, minlength=catalogue.size + 1)
         self._popularity = checkins + torch.linspace(0.5, 0, len(checkins))
+        if self.needs_no_ids:
+            built.model.planner.crowd.assume_quiet(checkins == 0)
 
     def unread(self, person: Person) -> int:
         """Their check-ins that the model cannot read."""
@@ -121,7 +123,7 @@ class Scorer:
                 position[-len(others) :].to(device), self.catalogue.category_of(others).to(device)
             )
         plan = model.plan(batcher.histories(queries, queries.begin), None)
-        return model(plan).cpu(), partial(reasons, model, plan)
+        return model(plan).cpu(), partial(reasons, model, plan, [bool(person.near) for person in people])
 
 
 def _queries(people: list[Person]) -> Queries:

@@ -36,6 +36,13 @@ def test_habitrec_measures_its_own_distances_from_the_spot(trained):
     lists = recommender.recommend("u1", near=(39.007, -98), **EVERYTHING)
     assert lists["score"].sum() == pytest.approx(1, abs=1e-4)
     assert lists["distance_km"][~lists["visited_before"]].is_monotonic_increasing
+
+
+def test_a_spot_is_no_place_that_the_user_goes_to(trained):
+    recommender = recbole_poi.load(trained("HabitRec"))
+    haunts = "it is near places that you go to"
+    assert haunts in set(recommender.recommend(why=True, **EVERYTHING)["why"])
+    assert haunts not in set(recommender.recommend(why=True, near=(39.007, -98), **EVERYTHING)["why"])
     with pytest.raises(InputError, match="--near=91,0"):
         recommender.recommend("u1", near="91,0")
 

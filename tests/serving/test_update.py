@@ -169,6 +169,18 @@ def test_listed_places_are_offered_before_any_visit_if_they_are_public(town_tabl
         recbole_poi.update(result.folder, soon.assign(public="maybe"))
 
 
+def test_places_that_are_only_listed_do_not_crowd_out_the_visited_ones(real_data):
+    source = {"source": real_data / "gowalla_nyc.txt.gz", "until": "2010-04-30"}
+    folder = recbole_poi.run("HabitRec", "d", **source, use_gpu=False).folder
+    places = recbole_poi.load(folder).task.city.places.sample(300, random_state=0)
+    recbole_poi.update(folder, places.assign(item_id="listed " + places["item_id"], public=True))
+    served = recbole_poi.load(folder)
+    lists = served.recommend(served.users[:300], new_only=True, why=True)
+    listed = lists["place"].str.startswith("listed")
+    assert listed.mean() < len(places) / served.catalogue.size
+    assert "other people go there" not in set(lists["why"][listed])
+
+
 def test_another_citys_weights_are_labelled_and_its_ids_match_nothing(cli, trained):
     origin, city = trained("HabitRec", hidden_size=24), synthetic_city(users=20, places=60, checkins=600, seed=5)
     renamed = city.assign(**{name: "x" + city[name].astype(str) for name in ("user", "place", "category")})

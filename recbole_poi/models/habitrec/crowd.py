@@ -1,5 +1,7 @@
 """What other users' train check-ins say about a place. The asking user's own are always left out."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,7 @@ from recbole_poi.data.train_view import TrainView
 _VISITORS_PER_PLACE = 16
 _PLACES_PER_USER = 96
 _SIMILAR_USERS = 32
+_QUIET_VISITORS = 2
 _COMPANION_STEPS = 3
 _COMPANIONS_PER_PLACE = 128
 
@@ -68,6 +71,16 @@ class Crowd(nn.Module):
     def known(self, place: Tensor) -> Tensor:
         """A place beyond the catalogue becomes 0, where nobody has been."""
         return place * (place < self.places)
+
+    def assume_quiet(self, unvisited: Tensor) -> None:
+        """Give places that are only listed the counts of a typical one, with too few visitors for a reason to name.
+
+        In training, a candidate where no other user has been is in the catalogue because this user goes there. So
+        counts of zero would put a place at the top of every list.
+        """
+        typical = self.popularity[:, self.popularity[0] > 0].median(1).values
+        typical[0].clamp_(max=math.log1p(_QUIET_VISITORS))
+        self.popularity[:, unvisited.to(typical.device)] = typical[:, None]
 
     def popularity_without(self, user: Tensor, place: Tensor) -> Tensor:
         """[2, n]: as `popularity`, among the others."""

@@ -18,13 +18,14 @@ _NEAR, _HAUNTS, _CROWD, _LIKING = [0], [1, 2, 3], [4, 5, 6, 7], [8]
 assert len(_NEAR + _HAUNTS + _CROWD + _LIKING) == len(SIGNALS)
 
 
-def reasons(model: HabitRec, plan: HabitPlan, target: Tensor, place: Tensor) -> list[str]:
-    """For each pair of a target and a place."""
+def reasons(model: HabitRec, plan: HabitPlan, at_spot: list[bool], target: Tensor, place: Tensor) -> list[str]:
+    """For each pair of a target and a place. The latest check-in of a target `at_spot` is only where they stand."""
     state, pairs = model.state_of(plan.state), list(zip(target.tolist(), place.tolist(), strict=True))
     found = _for_returns(model, plan, state, set(pairs))
     if new := [pair for pair in pairs if pair not in found]:
         asker, candidate = torch.tensor(new, device=state.device).T
-        found |= dict(zip(new, _for_new_places(model, plan, state, asker, candidate), strict=True))
+        standing = torch.tensor(at_spot, device=state.device)[asker]
+        found |= dict(zip(new, _for_new_places(model, plan, state, asker, candidate, standing), strict=True))
     return [found[pair] for pair in pairs]
 
 
@@ -88,7 +89,9 @@ def _worded(family: str, visits: float, after: float, before: float, steps: floa
     }[family]
 
 
-def _for_new_places(model: HabitRec, plan: HabitPlan, state: Tensor, asker: Tensor, place: Tensor) -> list[str]:
+def _for_new_places(
+    model: HabitRec, plan: HabitPlan, state: Tensor, asker: Tensor, place: Tensor, at_spot: Tensor
+) -> list[str]:
     """Of the signals whose fact holds, those that lift the place most above a typical one."""
     typical = torch.linspace(1, model.n_items - 1, _TYPICAL_PLACES, device=place.device).long()
     candidates, column = torch.cat([place, typical]).unique(return_inverse=True)
@@ -99,7 +102,7 @@ def _for_new_places(model: HabitRec, plan: HabitPlan, state: Tensor, asker: Tens
     above = own > usual + 1e-3
     facts = [
         (_NEAR, km < _NEAR_KM),
-        (_HAUNTS, above[:, _HAUNTS].all(1)),
+        (_HAUNTS, above[:, _HAUNTS].all(1) & ~at_spot),  # the spot would pass for a place that they go to
         (_CROWD, own[:, _CROWD[0]].expm1() > _LEAST_OTHERS - 0.5),
         (_LIKING, above[:, _LIKING[0]]),
     ]
