@@ -18,6 +18,7 @@ from recbole_poi.data.later import pinned
 from recbole_poi.data.task import Task
 from recbole_poi.models import registry
 from recbole_poi.models.build import build_model
+from recbole_poi.models.habitrec.surroundings import SIGNALS
 from recbole_poi.runs.moving import Ids, Mover
 from recbole_poi.testing.probes import scores_of
 
@@ -169,16 +170,20 @@ def test_listed_places_are_offered_before_any_visit_if_they_are_public(town_tabl
         recbole_poi.update(result.folder, soon.assign(public="maybe"))
 
 
-def test_places_that_are_only_listed_do_not_crowd_out_the_visited_ones(real_data):
-    source = {"source": real_data / "gowalla_nyc.txt.gz", "until": "2010-04-30"}
-    folder = recbole_poi.run("HabitRec", "d", **source, use_gpu=False).folder
-    places = recbole_poi.load(folder).task.city.places.sample(300, random_state=0)
-    recbole_poi.update(folder, places.assign(item_id="listed " + places["item_id"], public=True))
+def test_a_place_that_is_only_listed_is_not_taken_for_the_users_own(own_copy):
+    """On real cities HabitRec learns to favour a place where no other user has been. These weights do only that."""
+    folder = own_copy("HabitRec")
+    recbole_poi.update(folder, [{"place": "soon", "latitude": 39, "longitude": -98, "category": "Bar", "public": True}])
     served = recbole_poi.load(folder)
-    lists = served.recommend(served.users[:300], new_only=True, why=True)
-    listed = lists["place"].str.startswith("listed")
-    assert listed.mean() < len(places) / served.catalogue.size
-    assert "other people go there" not in set(lists["why"][listed])
+    head = served.model.new_place
+    for weight in head.parameters():
+        weight.data.zero_()
+    head.weights.bias.data.view(2, -1)[:, list(SIGNALS).index("other users' check-ins")] = -3
+    lists = served.recommend(new_only=True, why=True, **EVERYTHING)
+    listed = lists[lists["place"] == "soon"]
+    assert len(listed) == 20
+    assert listed["rank"].min() > 10
+    assert "other people go there" not in set(listed["why"])
 
 
 def test_another_citys_weights_are_labelled_and_its_ids_match_nothing(cli, trained):
