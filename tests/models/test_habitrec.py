@@ -150,11 +150,41 @@ def test_scores_are_probabilities(city, shortlist_from, monkeypatch):
     torch.testing.assert_close(scores.sum(1), torch.ones(len(scores)))
 
 
-def test_the_loss_is_the_likelihood_of_the_scores():
+def test_the_loss_is_the_likelihood_of_the_scores_among_established_places():
     built, task = tiny("HabitRec", softmax_samples=2000)
-    batch = built.batcher.interaction(task.queries("train")[torch.arange(80)])
-    likelihood = -built.model.predict(batch).log().mean()
+    queries, train = task.queries("train")[torch.arange(80)], built.view.log
+    batch, losses, left_out = built.batcher.interaction(queries), [], 0
+    least = built.model.planner.crowd.least_checkins
+    for index, scores in enumerate(built.model.full_sort_predict(batch)):
+        user, place = queries.targets.user[index], queries.targets.place[index]
+        new = torch.ones_like(scores, dtype=torch.bool)
+        new[queries.log.place[queries.visible[queries.begin[index] : queries.end[index]]]] = False
+        established = torch.bincount(train.place[train.user != user], minlength=len(scores)) >= least
+        if not new[place]:
+            losses.append(-scores[place].log())
+        elif established[place]:
+            losses.append(-(scores[new].sum() * scores[place] / scores[new & established].sum()).log())
+        else:
+            losses.append(-scores[new].sum().log())
+            left_out += 1
+    assert left_out
+    likelihood = torch.stack(losses).mean()
     assert_same_with_gradients(built.model.calculate_loss(batch), likelihood, list(built.model.parameters()))
+
+
+@pytest.mark.parametrize("by_others", [0, 3])
+def test_training_ignores_a_place_that_is_in_the_catalogue_for_this_users_later_visits(by_others):
+    """With three visits by others, the place would have fallen to a filter."""
+    city = tiny_city()
+    visits = city.checkins["item_id"].replace("p00", "p01")
+    visits[[*range(15, 30), *range(40, 40 + by_others)]] = "p00"  # the first user has rows 0 to 39
+    losses = []
+    for north in (0, 0.02):
+        places = city.places.assign(latitude=city.places["latitude"] + north * (city.places["item_id"] == "p00"))
+        moved = replace(city, checkins=city.checkins.assign(item_id=visits), places=places)
+        built, task = tiny("HabitRec", moved, softmax_samples=2000)
+        losses.append(built.model.calculate_loss(built.batcher.interaction(task.queries("train")[torch.arange(15)])))
+    assert losses[0].item() == pytest.approx(losses[1].item(), abs=1e-5)
 
 
 @pytest.mark.parametrize("timed", [False, True])

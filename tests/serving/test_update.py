@@ -171,7 +171,7 @@ def test_listed_places_are_offered_before_any_visit_if_they_are_public(town_tabl
 
 
 def test_a_place_that_is_only_listed_is_not_taken_for_the_users_own(own_copy):
-    """On real cities HabitRec learns to favour a place where no other user has been. These weights do only that."""
+    """Weights may favour a place where no other user has been. These do only that."""
     folder = own_copy("HabitRec")
     recbole_poi.update(folder, [{"place": "soon", "latitude": 39, "longitude": -98, "category": "Bar", "public": True}])
     served = recbole_poi.load(folder)

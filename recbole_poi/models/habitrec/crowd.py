@@ -14,6 +14,7 @@ _VISITORS_PER_PLACE = 16
 _PLACES_PER_USER = 96
 _SIMILAR_USERS = 32
 _QUIET_VISITORS = 2
+_RAREST_SHARE = 0.05
 _COMPANION_STEPS = 3
 _COMPANIONS_PER_PLACE = 128
 
@@ -50,6 +51,8 @@ class Crowd(nn.Module):
         keep(self, size=segment_sum(torch.ones_like(count), user, self.users))
         totals = [segment_sum(each, place, self.places) for each in (torch.ones_like(count), count)]
         keep(self, popularity=torch.stack(totals).log1p())
+        checkins = totals[1][totals[1] > 0]
+        self.least_checkins = int(checkins.kthvalue(math.ceil(_RAREST_SHARE * len(checkins))).values)
         # Ties are broken by a hash, so that no user or place is favoured for its number.
         priority = count + (user * 7919 + place * 104729) % 1009 / 1009
         self.visitors_of = Lists(place, user, priority, self.places, _VISITORS_PER_PLACE)
@@ -72,11 +75,19 @@ class Crowd(nn.Module):
         """A place beyond the catalogue becomes 0, where nobody has been."""
         return place * (place < self.places)
 
+    def established(self, popularity: Tensor) -> Tensor:
+        """Which places, by their `popularity_without` a user, would be in the catalogue without that user.
+
+        A catalogue holds the places with at least one check-in or, after a filter, with ten or so. A place where the
+        others have fewer is in it because this user will go there, and a model that trained on it would learn to read
+        that. Files often come filtered, so the bound is taken from the data: the train check-ins of its rarest places.
+        """
+        return popularity[1] > math.log1p(self.least_checkins - 0.5)
+
     def assume_quiet(self, unvisited: Tensor) -> None:
         """Give places that are only listed the counts of a typical one, with too few visitors for a reason to name.
 
-        In training, a candidate where no other user has been is in the catalogue because this user goes there. So
-        counts of zero would put a place at the top of every list.
+        Training meets no place with counts of zero, so weights may make anything of them, even the top of every list.
         """
         typical = self.popularity[:, self.popularity[0] > 0].median(1).values
         typical[0].clamp_(max=math.log1p(_QUIET_VISITORS))

@@ -52,7 +52,8 @@ class KnownPlan(Plan):
 
 @dataclass(frozen=True)
 class NewPlan(Plan):
-    """The askers are the targets that need the new-place head: in training only those at a place new to them.
+    """The askers are the targets that need the new-place head: in training, those at an established place that
+    is new to them.
 
     Their signals are askers × places, too much to plan ahead or to keep. These are the short lists behind them.
     """
@@ -164,6 +165,7 @@ class Planner(nn.Module):
         known_target, known_place = histories.visits.target, take(histories.place, histories.visits.checkin)
         asks = torch.ones_like(histories.end, dtype=torch.bool)
         if labels is not None:
+            asks = self.crowd.established(self.crowd.popularity_without(histories.user, labels.place))
             asks.index_fill_(0, known_target[known_place == take(labels.place, known_target)], False)
         target, asker_of = asks.nonzero()[:, 0], asks.cumsum(0) - 1
         batch, user = take(histories.batch, target), take(histories.user, target)

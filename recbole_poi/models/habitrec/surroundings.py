@@ -31,7 +31,7 @@ class Surroundings:
 
     def __init__(self, plan: NewPlan, candidates: Tensor, crowd: Crowd, position: Tensor, category: Tensor) -> None:
         self.plan, self.position, self.category = plan, take(position, candidates), take(category, candidates)
-        self.origins = take(position, plan.origin)
+        self.crowd, self.origins = crowd, take(position, plan.origin)
         self.askers, self.size = len(plan.target), len(candidates)
         # Each place's column. A further one takes what concerns no candidate.
         columns = torch.arange(self.size, device=candidates.device)
@@ -75,9 +75,15 @@ class Surroundings:
         return signals
 
     def ruled_out(self) -> Tensor:
-        """[askers, candidates]: what to add to the logits, so that no visited place is new."""
+        """[askers, candidates]: what to add to the logits, so that no visited place is new.
+
+        Training also leaves out the places that are not `Crowd.established`.
+        """
         slots = self._slots(self.plan.visited_asker, self.plan.visited_place)
-        table = self.origins.new_zeros(self.askers, self.size + 1)
+        if self.plan.sample:
+            table = take(torch.where(self.crowd.established(self.popularity), 0.0, NEVER), self.plan.user)
+        else:
+            table = self.origins.new_zeros(self.askers, self.size + 1)
         table.view(-1).index_fill_(0, slots, NEVER)
         return table[:, :-1]
 
