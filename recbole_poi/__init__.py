@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from recbole_poi.plugin.trainer import get_trainer as get_trainer
     from recbole_poi.serving.recommender import load as load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     "convert": "conversion.convert",
