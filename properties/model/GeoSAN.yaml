@@ -18,4 +18,4 @@ learning_rate: 0.005
 layer_rate: 1.0                  # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
 weight_decay: 0.00001
-epochs: 5
+epochs: 10

@@ -12,4 +12,4 @@ learning_rate: 0.02
 layer_rate: 0.3                  # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
 weight_decay: 0.00003
-epochs: 8
+epochs: 16

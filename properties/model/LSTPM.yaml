@@ -13,4 +13,4 @@ learning_rate: 0.02
 layer_rate: 0.25                 # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
 weight_decay: 0.00001
-epochs: 6
+epochs: 12

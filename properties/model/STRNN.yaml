@@ -17,5 +17,5 @@ learning_rate: 0.02
 layer_rate: 0.2                  # times the learning rate, for all but the embeddings
 learning_rate_decay: linear
 weight_decay: 0.00001
-epochs: 5
+epochs: 10
 eval_step: 100                   # ranking all places costs more than an epoch, so only the last is evaluated
