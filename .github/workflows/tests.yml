@@ -22,5 +22,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Install torch's small build
-        run: python3 -m venv .venv && .venv/bin/pip install torch --index-url https://download.pytorch.org/whl/cpu
+        run: python3 -m venv .venv && .venv/bin/pip install 'torch<2.16' --index-url https://download.pytorch.org/whl/cpu
       - run: ./with-venv pytest -n 2

@@ -96,7 +96,7 @@ class Store:
         try:
             if not self.path.exists():
                 private_file(private_folder(self.path.parent) / self.path.name)
-            with closing(sqlite3.connect(self.path, _WAIT_SECONDS, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)) as database:
                 database.execute("PRAGMA secure_delete = ON")
                 database.execute("PRAGMA synchronous = EXTRA")
                 database.execute(f"BEGIN {kind}")
