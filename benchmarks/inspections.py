@@ -51,10 +51,8 @@ def live_ranks(data_path: Path, output: Path) -> tuple[dict[str, pd.Series], flo
 
     Also the share of the replayed visits that no list could offer.
     """
-    city, asked = (
-        read_city(data_path / "gowalla_nyc"),
-        {"seed": 1, "threads": 1, "show_progress": False, "resume": True},
-    )
+    city = read_city(data_path / "gowalla_nyc")
+    asked = {"seed": 1, "threads": 1, "show_progress": False, "resume": True}
     source = city.checkins.merge(city.places)  # a table of places would tell of those to come
 
     def trained(name: str, **more: Any) -> Path:

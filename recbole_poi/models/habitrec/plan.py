@@ -163,8 +163,9 @@ class Planner(nn.Module):
 
     def _new(self, histories: Histories, habit: Habit, labels: Labels | None) -> NewPlan:
         known_target, known_place = histories.visits.target, take(histories.place, histories.visits.checkin)
-        asks = torch.ones_like(histories.end, dtype=torch.bool)
-        if labels is not None:
+        if labels is None:
+            asks = torch.ones_like(histories.end, dtype=torch.bool)
+        else:
             asks = self.crowd.established(self.crowd.popularity_without(histories.user, labels.place))
             asks.index_fill_(0, known_target[known_place == take(labels.place, known_target)], False)
         target, asker_of = asks.nonzero()[:, 0], asks.cumsum(0) - 1
