@@ -55,3 +55,23 @@ def test_a_store_and_a_run_keep_their_checkins_and_forgotten_users(release):
         served = recbole_poi.load(f"runs/{run}")
         assert served.recommend("u1", top=100).set_index("place").loc["kiosk", "visited_before"]
         assert served.observe([{"user": "u2", "place": "kiosk", "time": "2025-02-01T12:00"}]).forgotten == 1
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_a_file_of_predictions_names_the_same_targets_and_its_run_is_ours_to_replace(release):
+    shutil.unpack_archive(release)
+    kept, ranks = read("predicted/result.json"), Path("predicted/ranks.csv").read_text()
+    result = recbole_poi.run("lists.csv", "village", data_path="atomic", output="predicted", overwrite=True)
+    assert result["test"] == pytest.approx(kept["test"])
+    assert Path("predicted/ranks.csv").read_text() == ranks
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_an_unfinished_run_resumes_with_its_own_settings_and_data(release):
+    shutil.unpack_archive(release)
+    shutil.rmtree("atomic")
+    assert not Path("unfinished/result.json").exists()
+    result = recbole_poi.run(output="unfinished", resume=True)
+    assert [point["epoch"] for point in result["curve"]] == [1, 2, 3]
+    assert result["fingerprint"] == read("runs/HabitRec/result.json")["fingerprint"]
+    assert recbole_poi.load("unfinished").config["embedding_size"] == 4

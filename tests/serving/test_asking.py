@@ -43,8 +43,11 @@ def test_a_spot_is_no_place_that_the_user_goes_to(trained):
     haunts = "it is near places that you go to"
     assert haunts in set(recommender.recommend(why=True, **EVERYTHING)["why"])
     assert haunts not in set(recommender.recommend(why=True, near=(39.007, -98), **EVERYTHING)["why"])
+
+
+def test_a_spot_off_the_globe_is_refused(trained):
     with pytest.raises(InputError, match="--near=91,0"):
-        recommender.recommend("u1", near="91,0")
+        recbole_poi.load(trained("HabitRec")).recommend("u1", near="91,0")
 
 
 def test_now_and_a_time_of_day_are_the_next_such_moment_on_the_datas_clock(trained, monkeypatch):

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -13,6 +15,7 @@ from recbole_poi.conversion.synthetic import synthetic_city
 from recbole_poi.models import registry
 from recbole_poi.serving.checkins import Checkin
 from recbole_poi.serving.store import Store
+from recbole_poi.training.trainer import POITrainer
 
 MODELS = ("GSBPL", "S2GRec", "HabitRec", *registry.RIVALS, "UserMarkov", "SASRec")
 LISTED = {"place": "soon", "latitude": 39.0, "longitude": -98.0, "category": "Bar", "public": "yes"}
@@ -23,6 +26,12 @@ def answers(folder):
     """What a later version has to give for a run with a model."""
     lists = recbole_poi.load(folder, use_gpu=False).recommend("u1", top=100, min_visitors=0)
     return lists.set_index("place")["score"].to_dict()
+
+
+def stopping_in_the_third(trainer, data, epoch, train=POITrainer._train_epoch, **options):
+    if epoch == 2:
+        raise KeyboardInterrupt
+    return train(trainer, data, epoch, **options)
 
 
 def write_samples():
@@ -43,6 +52,11 @@ def write_samples():
     store = Store(Path("store.sqlite"))
     store.add([Checkin(**LATER)])
     store.forget("u2")
+
+    recbole_poi.evaluate("runs/HabitRec", lists="lists.csv", use_gpu=False)
+    recbole_poi.run("lists.csv", output="predicted", **shared)
+    with patch.object(POITrainer, "_train_epoch", stopping_in_the_third), suppress(KeyboardInterrupt):
+        recbole_poi.run("HabitRec", output="unfinished", epochs=3, embedding_size=4, hidden_size=4, **shared)
 
     Path("scores.json").write_text(json.dumps({folder.name: answers(folder) for folder in Path("runs").iterdir()}))
     for name in ("run.log", ".lock"):
