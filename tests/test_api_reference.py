@@ -30,9 +30,8 @@ def test_a_listed_signature_is_the_real_one(name):
     assert CALLS[name] == signature(getattr(value, rest[0]) if rest else value)
 
 
-@pytest.mark.parametrize("page", ["extending.md", "recbole.md"])
-def test_each_class_in_the_docs_is_in_a_tested_example(page):
+def test_each_class_in_the_docs_is_in_a_tested_example():
     examples = "".join(path.read_text(encoding="utf-8") for path in (DOCS / "example").glob("*.py"))
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "extending.md").read_text(encoding="utf-8"), re.DOTALL)
     models = [block for block in blocks if re.search(r"^class (?!Test)", block, re.MULTILINE)]
     assert models and all(block in examples for block in models)

@@ -1,4 +1,8 @@
-"""Looking inside a trained model for parts that have died. A dead part breaks nothing, so no figure shows it."""
+"""Looking inside a trained model for parts that have died. A dead part breaks nothing, so no figure shows it.
+
+`LEAST` has the bounds. A module that gives every user one table is measured by the spread of that table's rows. The
+town has 1,500 check-ins, since on a smaller one a dying layer does not get the steps to die.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
