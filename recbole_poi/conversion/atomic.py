@@ -78,7 +78,8 @@ def _spelled(column: pd.Series) -> pa.Array:
         return pa.array(values.astype(np.int64) if (values % 1 == 0).all() else values)
     tokens = column.astype("category").cat
     text = pd.concat([pd.Series(tokens.categories, dtype=TEXT), pd.Series([""], dtype=TEXT)], ignore_index=True)
-    text = text.mask(text.str.contains(r'["\t\r\n]'), '"' + text.str.replace('"', '""') + '"')
+    quoted = text.str.contains(r'["\t\r\n]')
+    text[quoted] = '"' + text[quoted].str.replace('"', '""') + '"'
     codes = tokens.codes.to_numpy(np.int32) % len(text)  # a missing value's -1 becomes the empty text
     return pa.DictionaryArray.from_arrays(codes, pa.chunked_array(pa.array(text)).combine_chunks())
 

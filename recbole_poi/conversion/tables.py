@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -97,10 +98,17 @@ def _tidy(table: SourceTable) -> None:
     for column in cells:  # one by one, so that the text is never held twice
         cells[column] = _trimmed(cells[column])
         pa.default_memory_pool().release_unused()
-    keep = (cells != "").any(axis=1)
+    drop = _rows_of(cells, [""] * cells.shape[1])
     if table.layout.header:
-        keep &= (cells != [table.layout.header[column].strip() for column in cells]).any(axis=1)
-    table.cells = cells if keep.all() else cells[keep]
+        drop |= _rows_of(cells, [table.layout.header[column].strip() for column in cells])
+    table.cells = cells[~drop] if drop.any() else cells
+
+
+def _rows_of(cells: pd.DataFrame, texts: list[str]) -> np.ndarray:
+    """Which rows hold just these texts. The first column rules out nearly all, so the others are hardly read."""
+    found = np.array(cells.iloc[:, 0] == texts[0], bool)
+    found[found] = (cells[found] == texts).all(axis=1)
+    return found
 
 
 def _trimmed(column: pd.Series) -> pd.Series:
