@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from recbole_poi.data.ragged import segment_log_softmax, segment_sum, take
 from recbole_poi.models.habitrec.plan import KnownPlan
-from recbole_poi.models.habitrec.surroundings import SIGNALS, Surroundings
+from recbole_poi.models.habitrec.surroundings import SIGNALS
 
 
 class Revisits(NamedTuple):
@@ -76,17 +76,14 @@ class NewPlaceHead(nn.Module):
         nn.init.normal_(self.weights.weight, std=0.01)
         self.weights.bias = nn.Parameter(start.flatten())
 
-    def forward(self, state: Tensor, surroundings: Surroundings, embeddings: Tensor) -> Tensor:
-        """The logits of P_new, [askers, candidates], with the visited places ruled out.
+    def forward(self, state: Tensor, signals: Tensor, embeddings: Tensor, ruled_out: Tensor) -> Tensor:
+        """The logits of P_new, [askers, candidates].
 
         logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding, where w, b and taste = W state
         """
         weight, bias = self._two_sums(state)
-        mixtures = []
-        for part in surroundings.chunks():
-            going_on, setting_out = torch.baddbmm(bias, weight, surroundings.signals(part)).unbind(1)
-            mixtures.append(torch.logaddexp(going_on, setting_out))
-        return torch.addmm(torch.cat(mixtures, 1) + surroundings.ruled_out(), self.taste(state), embeddings.T)
+        going_on, setting_out = torch.baddbmm(bias, weight, signals).unbind(1)
+        return torch.addmm(torch.logaddexp(going_on, setting_out) + ruled_out, self.taste(state), embeddings.T)
 
     def weights_at(self, state: Tensor, signals: Tensor) -> Tensor:
         """The slope of the logit in each signal, for one place of each state: [n, signals]."""

@@ -55,24 +55,19 @@ class Surroundings:
         """[askers, SIGNALS, candidates of `part`]"""
         squared = squared_chords(self.origins, self.position[part])
         near, wide = (squared + 0.3**2).pow_(-2), (squared + 2**2).pow_(-2)
-        logged = [
-            take(squared, self.plan.here) + 0.1**2,
-            self._density(near, self.long_term),
-            self._density(wide, self.long_term),
-            self._density(near, self.short_term),
-        ]
-        signals = torch.stack(
-            [
-                *logged,
-                *self.popularity[..., part].index_select(1, self.plan.user),
-                self.companions[:, part],
-                self.similar[:, part],
-                self.plan.liking.gather(1, self.category[part].expand(self.askers, -1)),
-            ],
-            1,
-        )
-        signals[:, : len(logged)].clamp_(min=1e-37).log_()  # a padded asker may have no haunt
-        return signals
+        # Each is written into its slot: stacking them afterwards makes ranking a tenth slower.
+        signals = squared.new_empty(len(SIGNALS), self.askers, squared.shape[1])
+        distance, *densities, visitors, checkins, companions, similar, liking = signals
+        torch.index_select(squared, 0, self.plan.here, out=distance).add_(0.1**2).log_()
+        kernels, presences = (near, wide, near), (self.long_term, self.long_term, self.short_term)
+        for density, kernel, presence in zip(densities, kernels, presences, strict=True):
+            torch.log(self._density(kernel, presence), out=density)
+        for popularity, table in zip((visitors, checkins), self.popularity, strict=True):
+            torch.index_select(table[:, part], 0, self.plan.user, out=popularity)
+        companions.copy_(self.companions[:, part])
+        torch.log(self.similar[:, part], out=similar)
+        torch.gather(self.plan.liking, 1, self.category[part].expand(self.askers, -1), out=liking)
+        return signals.transpose(0, 1)
 
     def ruled_out(self) -> Tensor:
         """[askers, candidates]: what to add to the logits, so that no visited place is new.
@@ -89,7 +84,8 @@ class Surroundings:
 
     def _density(self, kernel: Tensor, presence: Tensor) -> Tensor:
         """Σ over an asker's haunts of presence · 1 / (km² + reach²)²."""
-        return F.embedding_bag(self.plan.haunt, kernel, self.first_haunt, mode="sum", per_sample_weights=presence)
+        sums = F.embedding_bag(self.plan.haunt, kernel, self.first_haunt, mode="sum", per_sample_weights=presence)
+        return sums.clamp_(min=1e-37)  # a padded asker may have no haunt
 
     def _popularity(self, among_all: Tensor) -> Tensor:
         """[2, users, candidates + 1]: without each user's own check-ins."""
@@ -99,12 +95,12 @@ class Surroundings:
         return table
 
     def _visits_by_similar_users(self, favourites: Tensor) -> Tensor:
-        """ln(1 + 30·Σ of the similarities of the users whose favourites hold the place)."""
+        """1 + 30·Σ of the similarities of the users whose favourites hold the place."""
         users, per_user = self.plan.similar_user.shape[1], favourites.shape[1]
         column = take(self.column, take(favourites, self.plan.similar_user.flatten()).flatten())
         similarity = (30 * self.plan.similarity).repeat_interleave(per_user, 1)
         table = self.origins.new_ones(self.askers, self.size + 1)
-        return table.scatter_add_(1, column.view(self.askers, users * per_user), similarity).log_()
+        return table.scatter_add_(1, column.view(self.askers, users * per_user), similarity)
 
     def _table(self, asker: Tensor, place: Tensor, value: Tensor) -> Tensor:
         table = self.origins.new_zeros(self.askers, self.size + 1)
