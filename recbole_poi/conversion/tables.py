@@ -9,7 +9,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
