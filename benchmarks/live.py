@@ -25,7 +25,7 @@ from recbole_poi.serving.store import Store
 CLIENTS, KILLS, _SECONDS, _TOKEN = 32, 20, 10, "benchmark"
 
 
-def _next_checkins(recommender: Any) -> Iterator[dict[str, Any]]:
+def next_checkins(recommender: Any) -> Iterator[dict[str, Any]]:
     """One a minute from the data's end on. Every tenth is at a place that the model does not know."""
     draw, places, end = random.Random(0), recommender.task.city.places, float(recommender.task.log.time.max())
     rows = places[["item_id", "latitude", "longitude"]].to_numpy().tolist()
@@ -37,7 +37,7 @@ def _next_checkins(recommender: Any) -> Iterator[dict[str, Any]]:
 
 def one_day(run_dir: str, path: str) -> Figures:
     recommender = recbole_poi.load(run_dir)
-    checkins = _next_checkins(recommender)
+    checkins = next_checkins(recommender)
     pd.DataFrame([next(checkins) for _ in range(24 * 60)]).to_csv(path, index=False)
     return {}
 
@@ -45,7 +45,7 @@ def one_day(run_dir: str, path: str) -> Figures:
 def observing(run_dir: str) -> Figures:
     """Means over the same users, taken in turn."""
     plain, live = recbole_poi.load(run_dir), recbole_poi.load(run_dir)
-    checkins, times = _next_checkins(live), []
+    checkins, times = next_checkins(live), []
     for checkin in (next(checkins) for _ in range(1020)):
         by_id = seconds(lambda: plain.recommend(checkin["user"]))  # noqa: B023
         times.append((by_id, seconds(lambda: (live.observe([checkin]), live.recommend(checkin["user"])))))  # noqa: B023
@@ -53,7 +53,7 @@ def observing(run_dir: str) -> Figures:
 
 
 @contextmanager
-def _server(run_dir: str) -> Iterator[tuple[subprocess.Popen[str], int]]:
+def server(run_dir: str) -> Iterator[tuple[subprocess.Popen[str], int]]:
     command = [sys.executable, "-m", "recbole_poi", "serve", run_dir, "--port=0"]
     environment = os.environ | {"RECBOLE_POI_TOKEN": _TOKEN}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
@@ -64,7 +64,7 @@ def _server(run_dir: str) -> Iterator[tuple[subprocess.Popen[str], int]]:
 
 
 @asynccontextmanager
-async def _client(port: int) -> AsyncIterator[Callable[..., Any]]:
+async def client(port: int) -> AsyncIterator[Callable[..., Any]]:
     """One connection, with as little work as HTTP allows, since the clients share the server's machine."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
 
@@ -83,11 +83,11 @@ async def _client(port: int) -> AsyncIterator[Callable[..., Any]]:
         writer.close()
 
 
-async def _load(port: int, users: list[str], goes_on: Callable[[], bool]) -> Figures:
+async def load(port: int, users: list[str], goes_on: Callable[[], bool]) -> Figures:
     asked, waits, failed, started = cycle(users), [], [], perf_counter()
 
     async def work() -> None:
-        async with _client(port) as ask:
+        async with client(port) as ask:
             while goes_on():
                 sent = perf_counter()
                 status, body = await ask(f"GET /next?user={quote(next(asked))}")
@@ -104,16 +104,16 @@ def load_test(run_dir: str, source: str) -> Figures:
     recommender = recbole_poi.load(run_dir)
     users = recommender.users
     alone = seconds(lambda: [recommender.recommend(user) for user in users[:1000]]) / len(users[:1000])
-    with _server(run_dir) as (_, port):
+    with server(run_dir) as (_, port):
         end = perf_counter() + _SECONDS
-        at_rest = asyncio.run(_load(port, users, lambda: perf_counter() < end))
+        at_rest = asyncio.run(load(port, users, lambda: perf_counter() < end))
         script = f"import recbole_poi, time\nfor user in {users[-3:]}:\n"
         script += f"    recbole_poi.update({run_dir!r}, {source!r}, forget=user); time.sleep(5)"
         with subprocess.Popen([sys.executable, "-c", script]) as updating:
-            swapping = asyncio.run(_load(port, users[:-3], lambda: updating.poll() is None))
+            swapping = asyncio.run(load(port, users[:-3], lambda: updating.poll() is None))
 
         async def is_swapped() -> bool:
-            async with _client(port) as ask:
+            async with client(port) as ask:
                 return json.loads((await ask(f"GET /next?user={quote(users[-1])}"))[1])[0]["popular_fallback"]
 
         if updating.returncode or not asyncio.run(is_swapped()):
@@ -123,12 +123,12 @@ def load_test(run_dir: str, source: str) -> Figures:
 
 def kills(run_dir: str) -> Figures:
     """Each kill comes at a random moment while eight clients send check-ins."""
-    checkins, draw = _next_checkins(recbole_poi.load(run_dir)), random.Random(0)
+    checkins, draw = next_checkins(recbole_poi.load(run_dir)), random.Random(0)
     acknowledged: set[tuple[str, float]] = set()
 
     async def send(port: int) -> None:
         with suppress(ConnectionError, asyncio.IncompleteReadError):
-            async with _client(port) as ask:
+            async with client(port) as ask:
                 for checkin in checkins:
                     if (await ask("POST /checkins", [checkin]))[0] == 200:
                         acknowledged.add((checkin["user"], checkin["time"]))
@@ -138,7 +138,7 @@ def kills(run_dir: str) -> Figures:
         await asyncio.gather(*(send(port) for _ in range(8)))
 
     for _ in range(KILLS):
-        with _server(run_dir) as (process, port):
+        with server(run_dir) as (process, port):
             asyncio.run(until_killed(process, port))
     stored = {(each.user, each.time.timestamp()) for each in Store(Path(f"{run_dir}.sqlite")).since().checkins}
     return {"acknowledged": len(acknowledged), "lost": len(acknowledged - stored)}

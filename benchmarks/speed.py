@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.harness import Harness
+from benchmarks.interfaces import timings
 from recbole_poi.models.registry import RIVALS
 
 MODELS = ("GSBPL", "S2GRec", "HabitRec")
@@ -30,6 +31,7 @@ CITIES = {
     "10× users, places and check-ins": TEN_TIMES,
 }
 THREE_MILLION = [(21_660, 102_700, 2_958_760)]
+TOWN, REGION = (150, 700, 12_000), (7_000, 30_000, 900_000)
 MEMORY_RUNS = 3
 
 Row = list[str]
@@ -233,6 +235,18 @@ class Bench(Harness):
             report = row("`compare` of 25 finished runs", "compare", variants="rows.yaml", output="report", **self.data)
         yield report
 
+    def interfaces(self) -> Iterator[Row]:
+        """HabitRec with its defaults, on two generated cities. Commands are timed whole, and calls by their median"""
+        yield [
+            "what",
+            *(f"{checkins:,} check-ins, {places:,} places" for _, places, checkins in (TOWN, REGION)),
+            "ratio",
+        ]
+        town, region = timings(self, TOWN), timings(self, REGION)
+        for what, small in town.items():
+            times = [f"{each:.1f} s" if each >= 1 else f"{1000 * each:.3g} ms" for each in (small, region[what])]
+            yield [what, *times, f"{region[what] / small:.1f}×"]
+
     def live(self) -> Iterator[Row]:
         """Live lists from HabitRec. The server and its clients share the machine"""
         yield ["what", "figure", "against", "ratio"]
@@ -255,8 +269,8 @@ class Bench(Harness):
         yield ["20 kills", f"{found['lost']} of {found['acknowledged']:,} acknowledged check-ins lost", "", ""]
 
 
-OF_OUR_MODELS = ("training", "gpu", "cores", "operators", "layers", "recommending", "commands", "scaling", "memory")
-PARTS = (*OF_OUR_MODELS, "rivals", "authors", "exchange", "live")
+OF_OUR_MODELS = ("training", "gpu", "cores", "operators", "layers", "recommending", "commands", "scaling")
+PARTS = (*OF_OUR_MODELS, "memory", "rivals", "authors", "exchange", "interfaces", "live")
 
 
 def main() -> None:
