@@ -1,6 +1,6 @@
 """Runs the studies behind the docs' figures, and rewrites their tables. Finished runs are reused.
 
-    python -m benchmarks.results                      # all; takes about five hours on two cores
+    python -m benchmarks.results                      # all; takes over five hours on two cores
     python -m benchmarks.results nyc calibration      # only these tables
 
 It needs three converted data sets, which docs/results.md describes: nyc, nyc_trajectories and gowalla_nyc.
@@ -9,6 +9,7 @@ It needs three converted data sets, which docs/results.md describes: nyc, nyc_tr
 import argparse
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ TASKS = {
     "trajectory": {"dataset": "nyc_trajectories"},
     "gowalla": {"dataset": "gowalla_nyc", "protocol": "per_user", **inspections.TEN_EACH},
 }
-DOUBLED = ("LSTM", "STRNN", "STGN", "ATSTLSTM", "DeepMove", "LSTPM", "GeoSAN", "STHGCN")  # in their default epochs
+LEAST_GAIN = 0.003  # of valid NDCG@10, for which a schedule is doubled
 # A label, the swept setting, and what is fixed beside it.
 SWEEPS: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
     "GSBPL": [
@@ -68,6 +69,9 @@ class Studies:
     def _folder(self, model: str, **asked: Any) -> RunFolder:
         return self._compare(models=model, **asked).rows[0].entries[0].folder
 
+    def _valid(self, model: str, **asked: Any) -> float:
+        return self._compare(models=model, **asked).rows[0].summary()["valid ndcg@10"]
+
     def _changed(self, model: str, change: dict[str, Any], **asked: Any) -> list[Row]:
         return self._compare(variants={"default": {}, "changed": change}, model=model, **asked).rows
 
@@ -87,14 +91,16 @@ class Studies:
         return self._leaderboard("gowalla")
 
     def longer(self) -> str:
+        """Each default schedule is doubled, and again if that has gained. None is cut short."""
         lines = []
         for model in (*OURS, *registry.RIVALS):
             default = registry.find(model).defaults["epochs"]
-            short = default // 2 if model in DOUBLED else default
-            rows = self._compare(models=model, sweep={"epochs": [short, 2 * short]}).rows
-            before, after = (row.summary()["valid ndcg@10"] for row in rows)
-            lines.append([model, str(short), f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}", str(default)])
-        return tables.table(["model", "epochs", "valid NDCG@10", "with twice as many", "gain", "default"], lines)
+            valid = [self._valid(model), self._valid(model, epochs=2 * default, stopping_step=2 * default)]
+            if valid[1] - valid[0] >= LEAST_GAIN:
+                valid.append(self._valid(model, epochs=4 * default, stopping_step=4 * default))
+            gains = [f"{after - before:+.4f}" for before, after in pairwise(valid)]
+            lines.append([model, str(default), f"{valid[0]:.4f}", *gains, ""][:5])
+        return tables.table(["model", "default epochs", "valid NDCG@10", "gain of twice as many", "and again"], lines)
 
     def protocols(self) -> str:
         tasks = {
@@ -186,7 +192,7 @@ class Studies:
         return self._timed("rivals", "authors")
 
     def speed_of_lists(self) -> str:
-        return self._timed("exchange", "live")
+        return self._timed("exchange", "interfaces", "live")
 
 
 def replace_table(name: str, text: str) -> None:

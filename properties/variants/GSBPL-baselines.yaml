@@ -1,6 +1,6 @@
 # The models of the paper's Table 2, for `compare --variants`.
 LSTM: {model: LSTM}
-ST-RNN: {model: STRNN}
+ST-RNN: {model: STRNN, epochs: 20}
 STGN: {model: STGN}
 DeepMove: {model: DeepMove}
 LSTPM: {model: LSTPM}

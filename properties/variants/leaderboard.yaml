@@ -1,4 +1,5 @@
 # The whole field, for `compare --variants`. Valid stops RecBole's models well before their limit.
+# A rival has more than its default epochs where that gains on valid.
 HabitRec: {model: HabitRec, reference: True}
 S²GRec: {model: S2GRec, latex: 'S$^2$GRec'}
 GSBPL: {model: GSBPL}
@@ -9,7 +10,7 @@ UserMarkov: {model: UserMarkov}
 
 LSTM: {model: LSTM}
 FPMC-LR: {model: FPMCLR}
-ST-RNN: {model: STRNN}
+ST-RNN: {model: STRNN, epochs: 20}
 STGN: {model: STGN}
 ATST-LSTM: {model: ATSTLSTM}
 DeepMove: {model: DeepMove}
@@ -17,7 +18,7 @@ LSTPM: {model: LSTPM}
 Flashback: {model: Flashback}
 PLSPL: {model: PLSPL}
 STAN: {model: STAN}
-GeoSAN: {model: GeoSAN}
+GeoSAN: {model: GeoSAN, epochs: 40, stopping_step: 40}
 ASGNN: {model: ASGNN}
 SGRec: {model: SGRec}
 GETNext: {model: GETNext}
