@@ -110,7 +110,7 @@ def test_new_place_signals_against_dense_tables(monkeypatch):
     own, presence = plan.origin[plan.haunt], plan.presence
     assert set(own.tolist()) == set(queries.log.place[queries.begin[0] : queries.end[0]].tolist())
     assert presence.sum(0).tolist() == pytest.approx([1, 1])
-    monkeypatch.setitem(surroundings._SCORES_PER_CHUNK, "cpu", 7)
+    monkeypatch.setitem(surroundings._NUMBERS_PER_CHUNK, "cpu", 100)
     around = surroundings.Surroundings(plan, places, crowd, model.position, model.category)
     found = torch.cat([around.signals(part) for part in around.chunks()], 2)[0]
 
@@ -138,6 +138,16 @@ def test_new_place_signals_against_dense_tables(monkeypatch):
             0.02 + presence[model.category[own] == model.category[place], 0].sum(),
         ]
         assert found[:, column].exp().tolist() == pytest.approx(list(map(float, expected)), rel=2e-3)
+
+
+def test_chunks_bound_the_distances_from_all_origins_and_change_no_score(monkeypatch):
+    built, task = tiny("HabitRec")
+    queries = task.queries("test")[torch.tensor([0, 20, 40])]
+    whole, plan = scores_of(built, queries), built.model.plan(histories_of(built, queries), None).new
+    monkeypatch.setitem(surroundings._NUMBERS_PER_CHUNK, "cpu", 200)
+    chunks = built.model.surroundings(plan, torch.arange(41)).chunks()
+    assert len(plan.origin) * max(part.stop - part.start for part in chunks) <= 200 < len(plan.origin) * 41
+    torch.testing.assert_close(scores_of(built, queries), whole)
 
 
 @pytest.mark.parametrize("city", [tiny_city(), few_places()], ids=["some unvisited", "all visited"])

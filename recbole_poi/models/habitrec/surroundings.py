@@ -22,8 +22,8 @@ SIGNALS = {
     "visits by similar users": 0.3,
     "the user's liking for its category": 0.3,
 }
-_SCORES_PER_CHUNK = {"cpu": 1 << 18}
-_SCORES_PER_CHUNK_ELSEWHERE = 1 << 24
+_NUMBERS_PER_CHUNK = {"cpu": 1 << 20}
+_NUMBERS_PER_CHUNK_ELSEWHERE = 1 << 26
 
 
 class Surroundings:
@@ -47,8 +47,9 @@ class Surroundings:
         """Of the candidates, small enough for the cache. A sample is small enough as it is."""
         if self.plan.sample:
             return [slice(0, self.size)]
-        scores = _SCORES_PER_CHUNK.get(self.column.device.type, _SCORES_PER_CHUNK_ELSEWHERE)
-        step = max(1, scores // max(self.askers, 1))
+        numbers = _NUMBERS_PER_CHUNK.get(self.column.device.type, _NUMBERS_PER_CHUNK_ELSEWHERE)
+        # One user's targets share their origins. Different users bring dozens each, whose tables are then the largest.
+        step = max(1, numbers // max(2 * self.askers + len(self.origins), 1))
         return [slice(start, min(start + step, self.size)) for start in range(0, self.size, step)]
 
     def signals(self, part: slice) -> Tensor:
