@@ -50,7 +50,7 @@ train_neg_sample_args:           # for pairwise losses only
   alpha: 1.0
 sampled_softmax_above: 10000     # places; in a larger catalogue our models train on a sample of them
 softmax_samples: 1024            # places drawn for each batch
-eval_step: 1                     # epochs between evaluations on valid
+eval_step: 1                     # epochs between evaluations on valid; the last epoch always has one
 stopping_step: 2                 # evaluations without a gain that are tolerated, as in RecBole: the third stops
 
 # Evaluation

@@ -194,6 +194,8 @@ class POITrainer(Trainer):
         with self._seeded((self.config["seed"] * 1_000_003 + epoch_idx + 1) % 2**32):
             losses = self._pass(train_data, f"Train {epoch_idx:>5}", show_progress, epoch_idx)
         self.progress.seconds.append(perf_counter() - started)
+        if epoch_idx + 1 == self.epochs:
+            self.eval_step = 1  # RecBole would drop, unseen, the epochs after the last multiple of it
         return tuple(losses) if len(losses) > 1 else losses[0]
 
     def _pass(self, train_data: TrainLoader, label: str, show_progress: bool, epoch: int | None = None) -> list[float]:

@@ -64,6 +64,12 @@ def test_training_stops_after_three_epochs_without_a_gain_and_keeps_the_best(tow
     )
 
 
+@pytest.mark.parametrize(("epochs", "evaluated"), [(1, [1]), (4, [2, 4]), (5, [2, 4, 5])])
+def test_the_last_epoch_is_evaluated_whatever_the_step(town, epochs, evaluated):
+    result = recbole_poi.run("GSBPL", **town, **SMALL, epochs=epochs, eval_step=2)
+    assert [point["epoch"] for point in result["curve"]] == evaluated
+
+
 def test_a_nan_loss_stops_the_run(cli, town):
     status, out, err = cli("run", **town, **SMALL, learner="sgd", learning_rate=1e30, train_batch_size=32)
     assert (status, out) == (2, "")
