@@ -10,7 +10,7 @@ from typing import Any
 
 import recbole_poi
 from benchmarks.harness import Harness
-from benchmarks.live import CLIENTS, client, load, next_checkins, server
+from benchmarks.live import CLIENTS, client, load_for, next_checkins, server
 from benchmarks.probes import Figures, seconds
 from recbole_poi.conversion.synthetic import synthetic_city
 
@@ -83,8 +83,7 @@ def over_http(run_dir: str) -> Figures:
     started = perf_counter()
     with server(run_dir) as (_, port):
         found = {"HTTP: `serve` until it listens": perf_counter() - started} | asyncio.run(one_client(port))
-        end = perf_counter() + _LOAD_SECONDS
-        crowd = asyncio.run(load(port, recommender.users, lambda: perf_counter() < end))
+        crowd = load_for(_LOAD_SECONDS, port, recommender.users)
     if crowd["failed"]:
         raise SystemExit(f"{crowd['failed']} requests failed.")
     return found | {f"HTTP: `GET /next` from {CLIENTS} clients, for each answer": 1 / crowd["rate"]}

@@ -99,14 +99,18 @@ async def load(port: int, users: list[str], goes_on: Callable[[], bool]) -> Figu
     return {"rate": rate, "p99": slowest, "requests": len(waits), "failed": sum(failed)}
 
 
+def load_for(duration: float, port: int, users: list[str]) -> Figures:
+    end = perf_counter() + duration
+    return asyncio.run(load(port, users, lambda: perf_counter() < end))
+
+
 def load_test(run_dir: str, source: str) -> Figures:
     """At rest, and then while `update` replaces the run three times."""
     recommender = recbole_poi.load(run_dir)
     users = recommender.users
     alone = seconds(lambda: [recommender.recommend(user) for user in users[:1000]]) / len(users[:1000])
     with server(run_dir) as (_, port):
-        end = perf_counter() + _SECONDS
-        at_rest = asyncio.run(load(port, users, lambda: perf_counter() < end))
+        at_rest = load_for(_SECONDS, port, users)
         script = f"import recbole_poi, time\nfor user in {users[-3:]}:\n"
         script += f"    recbole_poi.update({run_dir!r}, {source!r}, forget=user); time.sleep(5)"
         with subprocess.Popen([sys.executable, "-c", script]) as updating:

@@ -9,7 +9,7 @@ lane_stride: 8                   # targets that share a lane
 n_layers: 1
 n_heads: 2
 time_weight: 1                   # on the loss of the next time
-own_moves: True                  # False takes the target's own move out of the flow map while training
+own_moves: True                  # False leaves the user's own moves out of the transition attention
 initializer_range: 0.1           # standard deviation of the embeddings
 dropout_prob: 0.35
 
