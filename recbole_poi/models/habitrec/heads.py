@@ -62,6 +62,26 @@ class RevisitHead(nn.Module):
         return visits - since + self.long_ago(known.summary / 4).squeeze(1)
 
 
+class Leaning(NamedTuple):
+    """What each asker looks for in a new place."""
+
+    weight: Tensor  # [askers, 2, SIGNALS]
+    bias: Tensor  # [askers, 2, 1]
+    taste: Tensor  # [askers, embedding size]
+
+    def logits(self, signals: Tensor, embeddings: Tensor, ruled_out: Tensor) -> Tensor:
+        """Those of P_new, [askers, candidates].
+
+        logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding
+        """
+        going_on, setting_out = torch.baddbmm(self.bias, self.weight, signals).unbind(1)
+        return torch.addmm(torch.logaddexp(going_on, setting_out) + ruled_out, self.taste, embeddings.T)
+
+    def slopes(self, signals: Tensor) -> Tensor:
+        """Of the logit in each signal, for one place of each asker: [askers, SIGNALS]."""
+        return (torch.baddbmm(self.bias, self.weight, signals[..., None]).softmax(1) * self.weight).sum(1)
+
+
 class NewPlaceHead(nn.Module):
     """A mixture of two state-weighted sums of the signals, times a small embedding product.
 
@@ -76,19 +96,6 @@ class NewPlaceHead(nn.Module):
         nn.init.normal_(self.weights.weight, std=0.01)
         self.weights.bias = nn.Parameter(start.flatten())
 
-    def forward(self, state: Tensor, signals: Tensor, embeddings: Tensor, ruled_out: Tensor) -> Tensor:
-        """The logits of P_new, [askers, candidates].
-
-        logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding, where w, b and taste = W state
-        """
-        weight, bias = self._two_sums(state)
-        going_on, setting_out = torch.baddbmm(bias, weight, signals).unbind(1)
-        return torch.addmm(torch.logaddexp(going_on, setting_out) + ruled_out, self.taste(state), embeddings.T)
-
-    def weights_at(self, state: Tensor, signals: Tensor) -> Tensor:
-        """The slope of the logit in each signal, for one place of each state: [n, signals]."""
-        weight, bias = self._two_sums(state)
-        return (torch.baddbmm(bias, weight, signals[..., None]).softmax(1) * weight).sum(1)
-
-    def _two_sums(self, state: Tensor) -> list[Tensor]:
-        return self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)
+    def forward(self, state: Tensor) -> Leaning:
+        weight, bias = self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)
+        return Leaning(weight, bias, self.taste(state))

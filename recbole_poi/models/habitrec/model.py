@@ -112,10 +112,10 @@ class HabitRec(PlannedModel):
         return Surroundings(plan, candidates, self.planner.crowd, self.position, self.category)
 
     def _new_logits(self, state: Tensor, plan: NewPlan, candidates: Tensor) -> Tensor:
-        state, around = take(state, plan.target), self.surroundings(plan, candidates)
+        leaning, around = self.new_place(take(state, plan.target)), self.surroundings(plan, candidates)
         ruled_out = around.ruled_out()
-        chunks = (
-            self.new_place(state, around.signals(part), self._embed(candidates[part]), ruled_out[:, part])
+        chunks = [
+            leaning.logits(around.signals(part), self._embed(candidates[part]), ruled_out[:, part])
             for part in around.chunks()
-        )
-        return torch.cat(list(chunks), 1)
+        ]
+        return torch.cat(chunks, 1)

@@ -97,7 +97,7 @@ def _for_new_places(
     candidates, column = torch.cat([place, typical]).unique(return_inverse=True)
     signals = model.surroundings(plan.new, candidates).signals(slice(0, len(candidates)))
     own, usual = signals[asker, :, column[: len(place)]], signals[..., column[len(place) :]].mean(2)[asker]
-    lift = model.new_place.weights_at(take(state, asker), own) * (own - usual)
+    lift = model.new_place(take(state, asker)).slopes(own) * (own - usual)
     km = (own[:, 0].exp() - 0.1**2).clamp(min=0).sqrt()
     above = own > usual + 1e-3
     facts = [

@@ -56,19 +56,17 @@ class Surroundings:
         """[askers, SIGNALS, candidates of `part`]"""
         squared = squared_chords(self.origins, self.position[part])
         near, wide = (squared + 0.3**2).pow_(-2), (squared + 2**2).pow_(-2)
-        # Each is written into its slot: stacking them afterwards makes ranking a tenth slower.
-        signals = squared.new_empty(len(SIGNALS), self.askers, squared.shape[1])
-        distance, *densities, visitors, checkins, companions, similar, liking = signals
-        torch.index_select(squared, 0, self.plan.here, out=distance).add_(0.1**2).log_()
-        kernels, presences = (near, wide, near), (self.long_term, self.long_term, self.short_term)
-        for density, kernel, presence in zip(densities, kernels, presences, strict=True):
-            torch.log(self._density(kernel, presence), out=density)
-        for popularity, table in zip((visitors, checkins), self.popularity, strict=True):
-            torch.index_select(table[:, part], 0, self.plan.user, out=popularity)
-        companions.copy_(self.companions[:, part])
-        torch.log(self.similar[:, part], out=similar)
-        torch.gather(self.plan.liking, 1, self.category[part].expand(self.askers, -1), out=liking)
-        return signals.transpose(0, 1)
+        signals = [
+            take(squared, self.plan.here).add_(0.1**2).log_(),
+            self._density(near, self.long_term).log_(),
+            self._density(wide, self.long_term).log_(),
+            self._density(near, self.short_term).log_(),
+            *(take(table[:, part], self.plan.user) for table in self.popularity),
+            self.companions[:, part],
+            self.similar[:, part].log(),
+            self.plan.liking.gather(1, self.category[part].expand(self.askers, -1)),
+        ]
+        return torch.stack(signals).transpose(0, 1)
 
     def ruled_out(self) -> Tensor:
         """[askers, candidates]: what to add to the logits, so that no visited place is new.
