@@ -54,7 +54,7 @@ def test_test_figures_follow_from_the_ranks(town):
 def test_training_stops_after_three_epochs_without_a_gain_and_keeps_the_best(town):
     flat = recbole_poi.run("GSBPL", **town, **SMALL, learning_rate=1e-12)
     assert (len(flat["seconds"]["epochs"]), flat["best_epoch"], flat["hit_epoch_limit"]) == (4, 1, False)
-    result = recbole_poi.run("HabitRec", **town, learning_rate=0.05, learning_rate_decay=1, epochs=30)
+    result = recbole_poi.run("HabitRec", **town, learning_rate=0.05, learning_rate_decay=1, epochs=30, eval_step=1)
     curve = [point["ndcg@10"] for point in result["curve"]]
     assert len(curve) == result["best_epoch"] + 3
     assert (

@@ -205,6 +205,17 @@ def test_the_targets_time_counts_only_under_the_setting(timed):
     assert torch.equal(scores_of(built, queries), scores_of(built, replace(queries, targets=later))) != timed
 
 
+@pytest.mark.parametrize(
+    ("hidden", "training", "counts"), [(0.999999, True, False), (0.5, True, True), (0.999999, False, True)]
+)
+def test_only_training_hides_the_places_own_embeddings(hidden, training, counts):
+    torch.manual_seed(0)
+    built, task = tiny("HabitRec", id_dropout_prob=hidden)
+    batch = built.batcher.interaction(task.queries("train")[torch.arange(80)])
+    built.model.train(training).calculate_loss(batch).backward()
+    assert built.model.place_embedding.weight.grad.any() == counts
+
+
 def test_the_first_checkin_of_a_long_history_still_counts():
     city = tiny_city()
     long = city.checkins.assign(user_id="one", timestamp=city.checkins["timestamp"].sort_values().to_numpy())

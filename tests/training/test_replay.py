@@ -72,7 +72,7 @@ SAMPLED = {"sampled_softmax_above": 0, "softmax_samples": 8}
         ("S2GRec", SMALL | SAMPLED),
         ("S2GRec", SMALL | {"n_layers": 2, "MAX_ITEM_LIST_LENGTH": 6}),
         ("S2GRec", SMALL | {"use_graph_encodings": False}),
-        ("HabitRec", SMALL | {"target_time": True}),
+        ("HabitRec", SMALL | {"target_time": True, "id_dropout_prob": 0}),
         ("SASRec", {"MAX_ITEM_LIST_LENGTH": 5}),
         (WITH_PLAN, {}),
     ],

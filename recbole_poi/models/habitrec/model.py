@@ -38,6 +38,7 @@ class HabitRec(PlannedModel):
         embedding_size: PositiveInt
         hidden_size: PositiveInt
         dropout_prob: Rate
+        id_dropout_prob: Rate
         recent_checkins: PositiveInt
 
     def __init__(self, config: Config, dataset: TrainView) -> None:
@@ -50,7 +51,7 @@ class HabitRec(PlannedModel):
         rows = {"category": self.n_categories, "slot": SLOTS, "weekday": 7}
         rows |= {"target_slot": SLOTS, "target_weekday": 7, "wait": GAP_BUCKETS} if timed else {}
         self.tables = nn.ParameterDict({name: torch.randn(count, size) * 0.1 for name, count in rows.items()})
-        self.dropout = Dropout(settings.dropout_prob)
+        self.dropout, self.id_dropout = Dropout(settings.dropout_prob), Dropout(settings.id_dropout_prob)
         inputs = recent * (size + 2) + size + TENDENCIES + 2 + timed
         self.state = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
         self.revisit = RevisitHead(self.planner.habits.width + POOLED_FEATURES, hidden, self.n_categories)
@@ -94,8 +95,10 @@ class HabitRec(PlannedModel):
         return of_gate - of_returns + of_new
 
     def _embed(self, place: Tensor) -> Tensor:
+        """Training hides some places' own rows, so that it also learns to do without, as it must for unknown places."""
         own = self.place_embedding(self.planner.crowd.known(place) if len(self.position) > self.n_items else place)
-        return own + take(self.tables["category"], take(self.category, place))
+        shown = self.id_dropout(torch.ones_like(own[:, :1])) > 0
+        return own * shown + take(self.tables["category"], take(self.category, place))
 
     def state_of(self, plan: StatePlan) -> Tensor:
         """An MLP over the last check-ins (place, category, slot, gap, distance), the day, and facts of the history."""
