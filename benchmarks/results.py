@@ -91,16 +91,16 @@ class Studies:
         return self._leaderboard("gowalla")
 
     def longer(self) -> str:
-        """Each default schedule is doubled, and again if that has gained. None is cut short."""
+        """Each default schedule is doubled until that no longer gains. None is cut short."""
         lines = []
         for model in (*OURS, *registry.RIVALS):
-            default = registry.find(model).defaults["epochs"]
-            valid = [self._valid(model), self._valid(model, epochs=2 * default, stopping_step=2 * default)]
-            if valid[1] - valid[0] >= LEAST_GAIN:
-                valid.append(self._valid(model, epochs=4 * default, stopping_step=4 * default))
-            gains = [f"{after - before:+.4f}" for before, after in pairwise(valid)]
-            lines.append([model, str(default), f"{valid[0]:.4f}", *gains, ""][:5])
-        return tables.table(["model", "default epochs", "valid NDCG@10", "gain of twice as many", "and again"], lines)
+            default, valid = registry.find(model).defaults["epochs"], [self._valid(model)]
+            while len(valid) == 1 or valid[-1] - valid[-2] >= LEAST_GAIN:
+                epochs = default * 2 ** len(valid)
+                valid.append(self._valid(model, epochs=epochs, stopping_step=epochs))
+            gains = ", ".join(f"{after - before:+.4f}" for before, after in pairwise(valid))
+            lines.append([model, str(default), f"{valid[0]:.4f}", gains])
+        return tables.table(["model", "default epochs", "valid NDCG@10", "gain of each doubling"], lines)
 
     def protocols(self) -> str:
         tasks = {

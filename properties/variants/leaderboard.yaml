@@ -1,5 +1,5 @@
 # The whole field, for `compare --variants`. Valid stops RecBole's models well before their limit.
-# A rival has more than its default epochs where that gains on valid.
+# A rival departs from its defaults where that gains on valid.
 HabitRec: {model: HabitRec, reference: True}
 S²GRec: {model: S2GRec, latex: 'S$^2$GRec'}
 GSBPL: {model: GSBPL}
@@ -21,7 +21,7 @@ STAN: {model: STAN}
 GeoSAN: {model: GeoSAN, epochs: 40, stopping_step: 40}
 ASGNN: {model: ASGNN}
 SGRec: {model: SGRec}
-GETNext: {model: GETNext}
+GETNext: {model: GETNext, own_moves: False}
 STHGCN: {model: STHGCN}
 
 RepeatNet: {model: RepeatNet, epochs: 100}
