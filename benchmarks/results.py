@@ -1,6 +1,6 @@
 """Runs the studies behind the docs' figures, and rewrites their tables. Finished runs are reused.
 
-    python -m benchmarks.results                      # all; takes over five hours on two cores
+    python -m benchmarks.results                      # all; takes over six hours on two cores
     python -m benchmarks.results nyc calibration      # only these tables
 
 It needs three converted data sets, which docs/results.md describes: nyc, nyc_trajectories and gowalla_nyc.
@@ -89,6 +89,10 @@ class Studies:
 
     def gowalla(self) -> str:
         return self._leaderboard("gowalla")
+
+    def costly_stock(self) -> str:
+        found = self._compare(models=["LightSANs", "CORE"], epochs=100)
+        return tables.test_table({row.label: row for row in tables.best_first(found)})
 
     def longer(self) -> str:
         """Each default schedule is doubled until that no longer gains. None is cut short."""
