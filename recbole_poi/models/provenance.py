@@ -90,7 +90,7 @@ def names_in_code(model_class: type) -> frozenset[str]:
 
 def _describe(value: Any, seen: set[Any]) -> Iterator[Any]:
     """The constants and instructions of a value, and of the user's functions and classes that it names."""
-    if isinstance(value, int | float | str | bytes | None):
+    if isinstance(value, int | float | str | bytes | slice | None):
         yield value
     elif isinstance(value, frozenset):
         yield sorted(map(repr, value))

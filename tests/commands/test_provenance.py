@@ -10,6 +10,7 @@ import pytest
 import recbole_poi
 from recbole_poi import InputError
 from recbole_poi.models import registry
+from recbole_poi.models.provenance import loaded_code_hash
 from recbole_poi.training.trainer import POITrainer
 
 COUNTING = """
@@ -77,6 +78,17 @@ def test_a_class_that_is_defined_again_in_a_notebook_gives_a_new_run(town, popul
         recbole_poi.register(cell["Net"])
         found += mrr("Net", town)
     assert found[0] == popular > found[1]
+
+
+@pytest.mark.parametrize(
+    "edits", [("x[:3]", "x[:5]"), ("x[1:]", "x[:1]"), ("x[:, ::2]", "x[:, ::3]"), ("x + 1", "x + 2")]
+)
+def test_an_edited_constant_is_other_code(edits):
+    hashes = set()
+    for expression in (*edits, *edits):
+        exec(f"class Net:\n    def forward(self, x): return {expression}", cell := {"__name__": "a_notebook"})
+        hashes.add(loaded_code_hash(cell["Net"]))
+    assert len(hashes) == 2
 
 
 def test_two_files_with_one_class_name_are_two_models(town, popular):
