@@ -35,7 +35,7 @@ def main() -> None:
     for model in asked.pop("models"):
         with TemporaryDirectory() as scratch:
             signs = signs_of(RunFolder(recbole_poi.run(model, **asked, output=scratch).folder))
-        print(model, *map("  {}: {}".format, LEAST, weakest(signs)), sep="\n", flush=True)
+        print(model, *map("  {}: {}".format, LEAST, weakest(signs), strict=True), sep="\n", flush=True)
         dead += [f"{model}, {sign}" for sign in signs if not sign.alive]
     sys.exit("\n".join(dead) or None)
 

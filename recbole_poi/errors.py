@@ -3,12 +3,10 @@
 import traceback
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-Schema = TypeVar("Schema", bound="BaseModel")
 
 
 class InputError(ValueError):
@@ -59,7 +57,7 @@ def needs_coordinates(what: str, dataset: str) -> InputError:
     )
 
 
-def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+def validated[Schema: BaseModel](schema: type[Schema], values: Mapping[str, Any]) -> Schema:
     """Check `values` against a pydantic schema, and word the first fault of each key for the user."""
     from pydantic import ValidationError
 
@@ -70,7 +68,7 @@ def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
         raise InputError("\n".join(_worded(fault, schema, values) for fault in reversed(by_key.values()))) from None
 
 
-def _worded(fault: Mapping[str, Any], schema: type[Schema], values: Mapping[str, Any]) -> str:
+def _worded(fault: Mapping[str, Any], schema: type[BaseModel], values: Mapping[str, Any]) -> str:
     message = fault["msg"].removeprefix("Value error, ").replace("Field required", "A part is missing")
     if not fault["loc"]:
         return message

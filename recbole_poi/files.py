@@ -88,11 +88,8 @@ def unescaped(text: pd.Series) -> pd.Series:
 
 
 def sha256(path: Path, opener: Callable[..., Any] = open) -> str:
-    digest = hashlib.sha256()
     with opener(path, "rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def table_hash(*tables: pd.DataFrame) -> str:

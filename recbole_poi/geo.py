@@ -8,7 +8,7 @@ EARTH_RADIUS_KM = 6371.0
 
 def to_cartesian(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:
     """Coordinates in km from the Earth's centre, [..., 3]. The straight line between two of them is a chord."""
-    north, east = np.radians(latitude), np.radians(longitude)
+    north, east = np.radians(np.asarray(latitude)), np.radians(np.asarray(longitude))
     return EARTH_RADIUS_KM * np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], -1)
 
 

@@ -47,8 +47,8 @@ class ZerosForRandom(TorchFunctionMode):
 @contextmanager
 def matmul_precision(precision: str) -> Iterator[None]:
     """`medium` lets a CPU that has bfloat16 multiply in it, and a GPU in TF32."""
-    # Torch 2.9 added a switch for each backend, and refuses to name the overall precision while one disagrees with it.
-    libraries: list[Any] = [torch.backends.cuda, torch.backends.mkldnn] if torch.__version__ >= "2.9" else []
+    # Torch has a switch for each backend, and refuses to name the overall precision while one disagrees with it.
+    libraries: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
     backends = [library.matmul for library in libraries]
     switches = [backend.fp32_precision for backend in backends]
     for backend in backends:
@@ -64,11 +64,9 @@ def matmul_precision(precision: str) -> Iterator[None]:
 
 
 def cpu_multiplies_in_bfloat16() -> bool:
-    """Whether the precision allows that, and the CPU has the instructions. An older torch does not say."""
+    """Whether the precision allows that, and the CPU has the instructions."""
     library: Any = torch.backends.mkldnn
-    if not hasattr(torch.cpu, "get_capabilities") or library.matmul.fp32_precision != "bf16":
-        return False
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return library.matmul.fp32_precision == "bf16" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager

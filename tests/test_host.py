@@ -59,9 +59,8 @@ def test_zeros_for_random_draws_nothing():
 def test_torchs_switches_are_as_the_host_set_them(town):
     script = f"""
 import torch, recbole_poi
-if torch.__version__ >= "2.9":
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
-switches = lambda: [getattr(torch.backends.cuda.matmul, "fp32_precision", None), torch.is_anomaly_enabled()]
+torch.backends.cuda.matmul.fp32_precision = "tf32"
+switches = lambda: [torch.backends.cuda.matmul.fp32_precision, torch.is_anomaly_enabled()]
 before = switches()
 recbole_poi.run("GRU4Rec", **{town!r}, epochs=1)
 assert switches() == before, (switches(), before)

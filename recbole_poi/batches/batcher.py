@@ -1,7 +1,6 @@
 """From queries to the batch that a model needs: windows, histories or its plan."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import torch
 from recbole.config import Config
@@ -19,7 +18,7 @@ from recbole_poi.data.ragged import starts, take
 from recbole_poi.data.train_view import TrainView
 from recbole_poi.fields import NEGATIVES
 
-Batch: TypeAlias = Interaction | Planned
+type Batch = Interaction | Planned
 
 SCORES_PER_BATCH = 1 << 23  # 32 MB of float32
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from recbole_poi.batches.plan import BATCHES, TARGETS, AnyPlan, Column
+from recbole_poi.batches.plan import BATCHES, TARGETS, Column, Plan
 from recbole_poi.data.ragged import spread, take
 
 # From an axis, its size in each batch and its `multiple`, to its padded sizes. Each must be larger than before.
@@ -64,7 +64,7 @@ class _Axis:
         return batch, nth, take(self.room.cumsum(0) - self.room + self.size, batch) + nth
 
 
-def cut(plan: AnyPlan, targets: list[int], padding: Padding | None = None) -> list[AnyPlan]:
+def cut[AnyPlan: Plan](plan: AnyPlan, targets: list[int], padding: Padding | None = None) -> list[AnyPlan]:
     """A plan for each batch, of so many `targets`, with indices that count from that batch's start."""
     columns = list(plan.columns())
     axes = _axes(columns, targets, padding)

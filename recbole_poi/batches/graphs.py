@@ -18,15 +18,15 @@ class Trajectories:
     count: int
 
     @classmethod
-    def of(cls, place: Tensor, begin: Tensor, end: Tensor) -> "Trajectories":
+    def of(cls, place: Tensor, begin: Tensor, end: Tensor) -> Trajectories:
         owner, index = spread(begin, end)
         return cls(owner, take(place, index), len(end))
 
-    def __getitem__(self, index: Tensor) -> "Trajectories":
+    def __getitem__(self, index: Tensor) -> Trajectories:
         bounds = segment_bounds(self.owner, self.count)
         return Trajectories.of(self.place, take(bounds, index), take(bounds, index + 1))
 
-    def followed_by(self, other: "Trajectories") -> "Trajectories":
+    def followed_by(self, other: Trajectories) -> Trajectories:
         owner = torch.cat([self.owner, other.owner + self.count])
         return Trajectories(owner, torch.cat([self.place, other.place]), self.count + other.count)
 

@@ -17,14 +17,12 @@ Such a part shares the axes of the plans around it. Any others are its own, whic
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints
+from typing import Annotated, Any, NamedTuple, Self, get_type_hints
 
 import torch
 from torch import Tensor
 
 BATCHES, TARGETS = "batches", "targets"
-
-AnyPlan = TypeVar("AnyPlan", bound="Plan")
 
 
 @dataclass(frozen=True)
@@ -61,14 +59,14 @@ class Plan:
         parts = (value.tensors() if isinstance(value, Plan) else [value] for _, value in self._present())
         return [tensor for part in parts for tensor in part]
 
-    def with_tensors(self: AnyPlan, tensors: Iterable[Tensor]) -> AnyPlan:
+    def with_tensors(self, tensors: Iterable[Tensor]) -> Self:
         """The same plan with these in place of its `tensors`."""
         waiting, changed = iter(tensors), dict[str, Any]()
         for name, value in self._present():
             changed[name] = value.with_tensors(waiting) if isinstance(value, Plan) else next(waiting)
         return replace(self, **changed)
 
-    def to(self: AnyPlan, device: torch.device) -> AnyPlan:
+    def to(self, device: torch.device) -> Self:
         return self.with_tensors(tensor.to(device) for tensor in self.tensors())
 
     @property

@@ -29,7 +29,7 @@ class _Layer:
     files: Sequence[ConfigFile] = ()
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], folder: Path) -> "_Layer":
+    def of(cls, given: Mapping[str, Any], folder: Path) -> _Layer:
         """Files are looked for beside the file of variants first."""
 
         def near(file: Any) -> Any:

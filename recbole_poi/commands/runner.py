@@ -39,7 +39,7 @@ class Runner:
         self._processes: Processes | None = None
         self._replaced: set[Path] = set()
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *_: Any) -> None:

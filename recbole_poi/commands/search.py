@@ -35,7 +35,7 @@ def read_space(path: Path) -> dict[str, dict[str, Any]]:
             values = list(ast.literal_eval(text))
             if not values or len(values) != (_ARGUMENTS[kind] or len(values)):
                 raise ValueError
-        except (ValueError, SyntaxError, KeyError, TypeError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, KeyError, TypeError, RecursionError, MemoryError:
             raise InputError(
                 f"{path}, line {number}: write `NAME choice [a,b]`, `NAME uniform LOW,HIGH`, "
                 "`NAME quniform LOW,HIGH,STEP` or `NAME loguniform LOG_LOW,LOG_HIGH`."

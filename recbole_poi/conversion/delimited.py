@@ -97,14 +97,15 @@ def _parse(name: str, file: IO[bytes], layout: Layout, separator: str, encoding:
         row = next(csv.reader([text], delimiter=separator), [])
         if not "".join(row).strip():
             continue
+        number = int(line[index])
         if any(cell.strip() for cell in row[layout.width :]):
-            table.broken.append((line[index], "too many fields", text))
+            table.broken.append((number, "too many fields", text))
         elif len(row) < layout.width and index == len(line) - 1:
-            table.broken.append((line[index], "cut-off last line", text))
+            table.broken.append((number, "cut-off last line", text))
         elif len(row) < needed:
-            table.broken.append((line[index], "too few fields", text))
+            table.broken.append((number, "too few fields", text))
         else:
-            mended[line[index]] = (row + [""] * layout.width)[: layout.width]
+            mended[number] = (row + [""] * layout.width)[: layout.width]
     if mended:
         table.cells = pd.concat([cells, pd.DataFrame.from_dict(mended, orient="index").astype(TEXT)]).sort_index()
     return table

@@ -24,6 +24,6 @@ def export_in(folder: Path) -> ExportRecord | None:
     """None if the folder has no such file, or one that is somebody else's."""
     try:
         record = ExportRecord.model_validate_json((folder / EXPORT).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         return None
     return record if record.is_within_its_folder() else None

@@ -55,7 +55,7 @@ def read_json_lines(path: Path, lines: list[str], options: Options) -> SourceTab
 def _record(line: str) -> dict[str, Any] | None:
     try:
         record = _decoder.decode(line.strip().rstrip(","))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return record if isinstance(record, dict) else None
 

@@ -77,7 +77,7 @@ class Options(BaseModel):
         return character
 
     @model_validator(mode="after")
-    def _check(self) -> "Options":
+    def _check(self) -> Options:
         for role in self.columns.keys() - COLUMN_NAMES.keys():
             raise unknown("role in --columns", role, COLUMN_NAMES)
         for role in self.place_columns.keys() - set(_PLACE_ROLES):
@@ -87,7 +87,7 @@ class Options(BaseModel):
         if self.timezone:
             try:
                 ZoneInfo(self.timezone)
-            except (KeyError, ValueError, OSError):
+            except KeyError, ValueError, OSError:
                 raise unknown("time zone", self.timezone, available_timezones(), "Give a name such as UTC.") from None
         try:
             "".encode(self.encoding or "utf-8")

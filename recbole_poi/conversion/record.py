@@ -31,7 +31,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes()) if path.exists() else {}
         Record.model_validate(record)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise malformed(path, "it is not as `convert` wrote it") from None
     return record
 

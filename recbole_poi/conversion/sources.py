@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import pandas as pd
 
@@ -17,7 +17,7 @@ from recbole_poi.conversion.formats import PLACE_FILES
 from recbole_poi.errors import InputError, NoRows
 from recbole_poi.files import PathLike, sha256, table_hash
 
-Sources: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
+type Sources = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 
 MAX_ROWS = 34_000_000  # Foursquare's global set, the largest that we know, has 33.3 million
 MAX_BYTES = 16 << 30

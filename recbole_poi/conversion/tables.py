@@ -27,7 +27,7 @@ from recbole_poi.conversion.layout import (
 )
 from recbole_poi.conversion.options import Options
 from recbole_poi.conversion.sources import Source, Sources, check_size, list_sources, open_source
-from recbole_poi.conversion.text import TEXT, substitute
+from recbole_poi.conversion.text import TEXT
 from recbole_poi.errors import InputError, NoRows
 from recbole_poi.files import unescaped
 
@@ -112,7 +112,7 @@ def _rows_of(cells: pd.DataFrame, texts: list[str]) -> np.ndarray:
 
 def _trimmed(column: pd.Series) -> pd.Series:
     if column.head(HEAD_ROWS).str.startswith(' "').any():  # after a space, the parser takes quotation marks for text
-        column = substitute(column, r'^ +"(.*)" *$', r"\1")
+        column = column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True)
     return column.str.strip()
 
 

@@ -8,11 +8,6 @@ import pyarrow.compute as pc
 TEXT = pd.ArrowDtype(pa.string())
 
 
-def substitute(text: pd.Series, pattern: str, replacement: str) -> pd.Series:
-    """`text.str.replace` by a regular expression; pandas 2 refuses one that refers to its groups."""
-    return pd.Series(pc.replace_substring_regex(pa.array(text), pattern, replacement), index=text.index, dtype=TEXT)
-
-
 def to_number(text: pd.Series) -> np.ndarray:
     """Text as float64, with a decimal point or comma; NaN where it is no number."""
     values = pa.array(text)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from recbole_poi.conversion.options import Options
-from recbole_poi.conversion.text import TEXT, substitute, to_number
+from recbole_poi.conversion.text import TEXT, to_number
 from recbole_poi.errors import InputError
 
 _DAY = 86400
@@ -109,7 +109,7 @@ def _from_numbers(number: np.ndarray, name: str) -> Times:
 
 
 def _from_words(text: pd.Series, date_order: str | None, name: str) -> Times:
-    text = substitute(substitute(text, "[\u00a0\u202f]", " "), _FOURSQUARE, r"\2 \1 \5 \3 \4")
+    text = text.str.replace("[\u00a0\u202f]", " ", regex=True).str.replace(_FOURSQUARE, r"\2 \1 \5 \3 \4", regex=True)
     zoned = text.str.extract(_ZONED)
     text, date_order = _year_first(zoned["clock"].fillna(text), date_order, name)
     # pandas would make up the missing parts of "12:30" or "May", and ignore a zone that it does not know.
@@ -161,6 +161,6 @@ def _year_first(text: pd.Series, date_order: str | None, name: str) -> tuple[pd.
             'such as --time_format="%d/%m/%Y %H:%M", or just --date_order=day_first or month_first.'
         )
     day, month = (parts["first"], parts["second"]) if date_order == "day_first" else (parts["second"], parts["first"])
-    year = substitute(substitute(parts["year"], r"^([0-6]\d)$", r"20\1"), r"^(\d\d)$", r"19\1")
+    year = parts["year"].str.replace(r"^([0-6]\d)$", r"20\1", regex=True).str.replace(r"^(\d\d)$", r"19\1", regex=True)
     iso = year + "-" + month.str.rjust(2, "0") + "-" + day.str.rjust(2, "0") + parts["rest"].str.lstrip(",")
     return iso.astype(TEXT).reindex(text.index).fillna(text), date_order

@@ -1,11 +1,9 @@
 """Tensors that a module takes from the data."""
 
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def keep(module: nn.Module, /, **tables: Tensor) -> None:
@@ -14,7 +12,7 @@ def keep(module: nn.Module, /, **tables: Tensor) -> None:
         module.register_buffer(name, table, persistent=False)
 
 
-def twin(module: Module, /, **parts: Any) -> Module:
+def twin[Module: nn.Module](module: Module, /, **parts: Any) -> Module:
     """A module that shares all with this one but for some tensors and parts."""
     other = copy(module)
     other.__dict__ |= {name: dict(getattr(module, name)) for name in ("_buffers", "_modules")}

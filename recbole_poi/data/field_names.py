@@ -18,7 +18,7 @@ class FieldNames:
     of_places: dict[str, str]  # our name of each feature of a place, under that and under the atomic files' name
 
     @classmethod
-    def of(cls, config: Config, in_files: dict[str, str], located: bool) -> "FieldNames":
+    def of(cls, config: Config, in_files: dict[str, str], located: bool) -> FieldNames:
         features = [CATEGORY, LATITUDE, LONGITUDE] if located else [CATEGORY]
         return cls(
             config["USER_ID_FIELD"],

@@ -38,7 +38,7 @@ class Histories:
     @classmethod
     def gather(
         cls, queries: Queries, new_row: Tensor, cap: int | None, target_time: bool, batch: Tensor | None = None
-    ) -> "Histories":
+    ) -> Histories:
         """Gather the histories of `queries`, which share a row until `new_row`, and see `cap` check-ins at most."""
         begin = queries.begin if cap is None else torch.maximum(queries.begin, queries.end - cap)
         target_row = new_row.cumsum(0) - 1
@@ -61,7 +61,7 @@ class Histories:
         )
 
     @classmethod
-    def of(cls, interaction: Interaction) -> "Histories":
+    def of(cls, interaction: Interaction) -> Histories:
         return cls(*(interaction.interaction.get(f"history_{field.name}") for field in fields(cls)))
 
     def as_interaction(self, target_place: Tensor) -> Interaction:
@@ -69,7 +69,7 @@ class Histories:
         present = {name: column for name, column in columns.items() if column is not None}
         return Interaction({USER: self.user, PLACE: target_place, **present})
 
-    def to(self, device: torch.device) -> "Histories":
+    def to(self, device: torch.device) -> Histories:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: column.to(device) for name, column in columns.items() if column is not None})
 

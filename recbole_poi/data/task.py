@@ -89,7 +89,7 @@ class Task:
         targets = log[target]
         return Queries(log, torch.arange(len(log)), torch.searchsorted(log.user, targets.user), target, targets)
 
-    def all_train(self) -> "Task":
+    def all_train(self) -> Task:
         """The same city with every check-in in train."""
         return Task(replace(self.city, checkins=self.city.checkins.assign(split="train")))
 

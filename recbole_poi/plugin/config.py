@@ -56,7 +56,7 @@ class Config(POIConfig):
         self._become(resolve(asked_in_script(model, dataset, config_file_list, config_dict)))
 
     @classmethod
-    def of(cls, settings: Settings) -> "Config":
+    def of(cls, settings: Settings) -> Config:
         config = cls.__new__(cls)
         config._become(settings)
         return config

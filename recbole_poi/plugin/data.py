@@ -33,7 +33,7 @@ def known_as(view: TrainView, task: Task) -> TrainView:
     return view
 
 
-def data_preparation(config: Config, dataset: TrainView) -> tuple["Split", "Split", "Split"]:
+def data_preparation(config: Config, dataset: TrainView) -> tuple[Split, Split, Split]:
     """The train, valid and test targets."""
     check_dataset(dataset)
     task = _tasks[dataset]

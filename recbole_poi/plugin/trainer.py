@@ -18,7 +18,7 @@ from recbole_poi.training.ranking import Metrics
 from recbole_poi.training.trainer import POITrainer
 
 
-def get_trainer(model_type: Any = None, model_name: Any = None) -> type["Trainer"]:
+def get_trainer(model_type: Any = None, model_name: Any = None) -> type[Trainer]:
     """One trainer serves every model."""
     return Trainer
 

@@ -1,6 +1,7 @@
 """Each row's test figures within groups of targets."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ _KM_EDGES = (0.1, 0.5, 2, 10)
 def groups_of(values: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each target's group, from 0, and the groups' names. None is empty, and equal values share one."""
     if values.name == "distance_km":
-        names = [f"<{_KM_EDGES[0]}", *map("{}–{}".format, _KM_EDGES, _KM_EDGES[1:]), f"{_KM_EDGES[-1]}+"]
+        names = [f"<{_KM_EDGES[0]}", *(f"{low}–{high}" for low, high in pairwise(_KM_EDGES)), f"{_KM_EDGES[-1]}+"]
         used, group = np.unique(np.digitize(values, _KM_EDGES), return_inverse=True)
         return group, [names[each] for each in used]
     if values.name == "hour":

@@ -23,7 +23,7 @@ class Measure:
     title: str  # such as Acc@1
 
     @classmethod
-    def of(cls, text: str, flag: str) -> "Measure":
+    def of(cls, text: str, flag: str) -> Measure:
         found = re.fullmatch(r"([a-z]+)(@[1-9]\d{0,8})?", re.sub(r"\s", "", str(text)).lower())
         if not found or found[1] not in _NAMES or not (found[2] or found[1] == "mrr"):
             raise InputError(f"{flag} cannot take {text!r}. Give Recall@k or Acc@k, NDCG@k, MRR@k or MRR.")

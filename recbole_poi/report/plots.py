@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,8 @@ _COLOURS = ("#000000", "#e69f00", "#56b4e9", "#009e73", "#0072b2", "#d55e00", "#
 _MARKERS = "osD^vPX"
 _FALLBACK = Measure("ndcg@10", "NDCG@10")  # for valid, where the test's metric was not measured
 
-_Item = TypeVar("_Item")
 
-
-def _in_parts(items: Sequence[_Item], most: int) -> list[list[_Item]]:
+def _in_parts[Item](items: Sequence[Item], most: int) -> list[list[Item]]:
     return [[items[index] for index in part] for part in np.array_split(range(len(items)), -(-len(items) // most) or 1)]
 
 

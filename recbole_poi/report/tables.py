@@ -42,7 +42,7 @@ class ReportTable:
     of_words: bool = False  # and not of figures
 
     @classmethod
-    def of(cls, title: str, columns: dict[str, list[Cell]], of_words: bool = False) -> "ReportTable":
+    def of(cls, title: str, columns: dict[str, list[Cell]], of_words: bool = False) -> ReportTable:
         return cls(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)], of_words)
 
 
@@ -165,8 +165,8 @@ def as_text(found: Sequence[Section]) -> str:
         for table in section.tables:
             rows, align = spelled(table, str, "*%s"), str.ljust if table.of_words else str.rjust
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            aligned = ("  ".join([row[0].ljust(widths[0]), *map(align, row[1:], widths[1:])]).rstrip() for row in rows)
-            lines += [table.title, *aligned, ""]
+            aligned = ([row[0].ljust(widths[0]), *map(align, row[1:], widths[1:], strict=True)] for row in rows)
+            lines += [table.title, *("  ".join(row).rstrip() for row in aligned), ""]
         lines += [*section.notes, ""] if section.notes else []
     return "\n".join([*lines, f"* marks the best. {LEGEND}"])
 

@@ -89,11 +89,11 @@ class RunFolder:
         return self.started and self.manifest()["finished"]
 
     @property
-    def draft(self) -> "RunFolder":
+    def draft(self) -> RunFolder:
         return RunFolder(self.path / staging.DRAFT)
 
     @property
-    def newest(self) -> "RunFolder":
+    def newest(self) -> RunFolder:
         """The run that was started here last."""
         return self.draft if self.draft.started else self
 
@@ -103,12 +103,12 @@ class RunFolder:
         if taken and not self.started:
             raise not_ours(taken[0])
 
-    def new_draft(self) -> "RunFolder":
+    def new_draft(self) -> RunFolder:
         self.check_ours()
         return RunFolder(staging.new_draft(self.path))
 
     def start(
-        self, settings: Settings, task: Task, code: Code, write_more: Callable[["RunFolder"], None] | None = None
+        self, settings: Settings, task: Task, code: Code, write_more: Callable[[RunFolder], None] | None = None
     ) -> None:
         draft = self.new_draft()
         write_text(draft / SETTINGS, yaml.safe_dump(settings, sort_keys=False))
@@ -214,5 +214,5 @@ class RunFolder:
         waiting = sorted((self.path / staging.COMMITTED).glob("*"))
         try:
             return waiting, (self / MANIFEST).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return (waiting,)

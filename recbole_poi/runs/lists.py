@@ -32,7 +32,7 @@ class Lists:
     place: np.ndarray
 
     @classmethod
-    def read(cls, path: Path, task: Task) -> "Lists":
+    def read(cls, path: Path, task: Task) -> Lists:
         table = read_predictions(path)
 
         def refuse(wrong: np.ndarray, column: str, fault: str) -> None:

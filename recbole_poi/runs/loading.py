@@ -37,7 +37,7 @@ def load_run(folder: RunFolder, model: str | type | None, overrides: Settings, s
         before = folder.state()
         try:
             saved = _load(folder, model, overrides, serving)
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             if folder.state() == before:
                 raise
         else:

@@ -63,7 +63,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
         if manifest["format_version"] <= FORMAT_VERSION:
             _Manifest.model_validate(manifest)
             return {"code": {}} | manifest
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         raise damaged(path) from None
     raise InputError(
         f"{path.parent} has format version {manifest['format_version']}, and this release reads up to "

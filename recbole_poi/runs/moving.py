@@ -37,7 +37,7 @@ class Ids(NamedTuple):
     categories: pd.Index
 
     @classmethod
-    def of(cls, task: Task) -> "Ids":
+    def of(cls, task: Task) -> Ids:
         return cls(task.user_ids, task.place_ids, task.category_ids[: MAX_CATEGORIES - 1])
 
 

@@ -36,7 +36,7 @@ class Start:
         save_tensors(folder / SEEN, {"marks": self.marks}, self.about)
 
     @classmethod
-    def kept_in(cls, folder: RunFolder) -> "Start | None":
+    def kept_in(cls, folder: RunFolder) -> Start | None:
         """That of an unfinished run."""
         if SEEN not in folder.manifest()["files"]:
             return None
@@ -44,7 +44,7 @@ class Start:
         return cls(load_tensors(folder / START_WEIGHTS)[0], tensors["marks"], about)
 
     @classmethod
-    def of(cls, source: RunFolder, settings: Settings, task: Task) -> "Start":
+    def of(cls, source: RunFolder, settings: Settings, task: Task) -> Start:
         stored, before = source.settings(), source.task()
         # Valid chose the epoch, so the held-out weights have seen it too.
         marks = marks_of(before, (before.split != TEST) | stored["refit"])

@@ -32,7 +32,7 @@ class Batches:
         self._waiting: dict[tuple[Recommender, Filters], _Waiting] = defaultdict(list)
         self._count = 0
 
-    def answer(self, recommender: Recommender, filters: Filters, person: Person) -> "asyncio.Future[Answer]":
+    def answer(self, recommender: Recommender, filters: Filters, person: Person) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         future = loop.create_future()
         self._waiting[recommender, filters].append((person, future))

@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 def places_in(table: pd.DataFrame) -> list[Place]:
-    return list(map(Place, *_columns(table)))
+    return list(map(Place, *_columns(table), strict=True))
 
 
 def _columns(table: pd.DataFrame) -> list[np.ndarray]:

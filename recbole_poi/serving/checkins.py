@@ -1,10 +1,10 @@
 """Single check-ins, as `observe` and the server take them. A table's reader would take longer than a list does."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import lru_cache
 from math import isnan
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -68,7 +68,7 @@ class Checkin(BaseModel):
         return time.to_pydatetime(warn=False) if isinstance(time, pd.Timestamp) else time
 
     @model_validator(mode="after")
-    def _both_or_neither(self) -> "Checkin":
+    def _both_or_neither(self) -> Checkin:
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("Give both latitude and longitude, or neither")
         return self
@@ -81,7 +81,7 @@ class Checkin(BaseModel):
         return Place(self.place, self.latitude, self.longitude, category or NO_CATEGORY, name)
 
 
-Checkins: TypeAlias = pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any] | Checkin]
+type Checkins = pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any] | Checkin]
 
 
 def checked(checkins: Checkins) -> list[Checkin]:
@@ -140,7 +140,7 @@ class Clock:
 
 
 def _in_zone(clock: float, zone: ZoneInfo) -> float:
-    return datetime.fromtimestamp(clock, timezone.utc).replace(tzinfo=zone).timestamp()
+    return datetime.fromtimestamp(clock, UTC).replace(tzinfo=zone).timestamp()
 
 
 def _minutes(time: datetime) -> float:

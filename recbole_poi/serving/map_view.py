@@ -26,7 +26,7 @@ class View:
         return np.stack([places[LONGITUDE].to_numpy(float) / 360 + 0.5, 0.5 - np.arcsinh(np.tan(north)) / 2 / np.pi], 1)
 
     @classmethod
-    def around(cls, places: pd.DataFrame, km: float = 0) -> "View":
+    def around(cls, places: pd.DataFrame, km: float = 0) -> View:
         """With room for so many `km` on each side."""
         points = cls.world(places)
         # Cut the world open in the widest gap between the points, which need not be the date line.

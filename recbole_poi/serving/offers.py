@@ -43,7 +43,7 @@ class Filters(BaseModel):
     why: bool = False
 
     @model_validator(mode="after")
-    def _file_is_used(self) -> "Filters":
+    def _file_is_used(self) -> Filters:
         if self.suggest_file and not self.suggest:
             raise ValueError("--suggest_file holds the rules of --suggest. Give that too.")
         return self

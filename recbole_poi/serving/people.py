@@ -26,7 +26,7 @@ class Person(NamedTuple):
     near: Place | None = None
     when: tuple[float, float] | None = None  # UTC and local seconds of the visit
 
-    def with_visits(self, visits: Sequence[Visit], catalogue: Catalogue) -> "Person":
+    def with_visits(self, visits: Sequence[Visit], catalogue: Catalogue) -> Person:
         """With these in place of their check-ins."""
         others = {place.id: place for _, _, place in visits if isinstance(place, Place)}
         number = catalogue.numbers_of(others)
@@ -34,7 +34,7 @@ class Person(NamedTuple):
         time, offset = (np.array([visit[column] for visit in visits], float) for column in (0, 1))
         return self._replace(place=place, time=time, local_time=time + 60 * offset, others=tuple(others.values()))
 
-    def only(self, rows: slice | np.ndarray) -> "Person":
+    def only(self, rows: slice | np.ndarray) -> Person:
         return self._replace(place=self.place[rows], time=self.time[rows], local_time=self.local_time[rows])
 
     def place_of(self, checkin: int, catalogue: Catalogue) -> Place:

@@ -33,7 +33,7 @@ _ROWS_PER_PART = 1 << 18
 logger = logging.getLogger(__name__)
 
 
-def load(run_dir: PathLike, model: str | type | None = None, use_gpu: bool = True) -> "Recommender":
+def load(run_dir: PathLike, model: str | type | None = None, use_gpu: bool = True) -> Recommender:
     """Open a finished run. `model` is `file.py:Class`, for a model of your own that is not registered."""
     return Recommender(RunFolder(run_dir), model, use_gpu)
 

@@ -1,7 +1,7 @@
 """The settings that every model shares. Their defaults and meanings are in `properties/overall.yaml`."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator, model_validator
 from recbole.evaluator import metric_types
@@ -27,14 +27,12 @@ Listed = BeforeValidator(as_list)
 STANDARD_METRICS = ("recall@1", "recall@5", "recall@10", "ndcg@5", "ndcg@10", "mrr")
 RANKING_METRICS = [name for name, kind in metric_types.items() if kind == EvaluatorType.RANKING]
 
-_Schema = TypeVar("_Schema", bound="Schema")
-
 
 class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @classmethod
-    def of(cls: type[_Schema], config: Any) -> _Schema:
+    def of(cls, config: Any) -> Self:
         """These settings out of RecBole's config."""
         return cls(**{key: config[key] for key in cls.model_fields})
 
@@ -66,7 +64,7 @@ class EvalArgs(Schema):
         return {"valid": mode, "test": mode}
 
     @model_validator(mode="after")
-    def _is_a_protocol(self) -> "EvalArgs":
+    def _is_a_protocol(self) -> EvalArgs:
         if self.order != "TO":
             raise ValueError("Only order TO is a next-place task: any other lets a model train on the future")
         if self.split is None or (self.split == {"LS": "valid_and_test"} and self.group_by == "user"):
@@ -147,14 +145,14 @@ class RunSettings(Schema):
         return character
 
     @model_validator(mode="after")
-    def _fields_differ(self) -> "RunSettings":
+    def _fields_differ(self) -> RunSettings:
         names = [self.USER_ID_FIELD, self.ITEM_ID_FIELD, self.TIME_FIELD, self.ITEM_LIST_LENGTH_FIELD]
         if len({*names, CATEGORY, LATITUDE, LONGITUDE, OFFSET}) < len(names) + 4:
             raise ValueError(f"Each of the fields {', '.join(names)} needs a name that no other field has.")
         return self
 
     @model_validator(mode="after")
-    def _known_metrics(self) -> "RunSettings":
+    def _known_metrics(self) -> RunSettings:
         for metric in set(self.metrics) - set(RANKING_METRICS):
             raise unknown("ranking metric", metric, RANKING_METRICS)
         if self.valid_metric not in (computed := metric_names(self.metrics, self.topk)):

@@ -62,7 +62,7 @@ def parse_value(text: str) -> Any:
         return _load(re.sub(r"(?<=[\w'\"]):(?=\S)", ": ", text) if text.startswith("{") else text)
     except InputError as error:
         raise InputError(f"Cannot read the value {text[:60]!r}: {error}.") from None
-    except (yaml.YAMLError, ValueError):
+    except yaml.YAMLError, ValueError:
         return text
 
 

@@ -29,7 +29,7 @@ class ConfigFile:
     tuned: bool
 
     @classmethod
-    def read(cls, path: Path) -> "ConfigFile":
+    def read(cls, path: Path) -> ConfigFile:
         settings = read_settings(path)
         marked = path.name == BEST or HEADING.strip() in path.read_text(encoding="utf-8-sig")
         return cls(path, settings, marked and "model" in settings)

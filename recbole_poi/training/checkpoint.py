@@ -46,7 +46,7 @@ class Checkpoint:
         save_tensors(path, tensors, values)
 
     @classmethod
-    def read(cls, path: Path, owner: str) -> "Checkpoint":
+    def read(cls, path: Path, owner: str) -> Checkpoint:
         """`owner` names the run: a checkpoint that another has written is refused."""
         tensors, values = load_tensors(path)
         if not isinstance(values, dict) or values.get("owner") != owner:

@@ -63,7 +63,7 @@ class POITrainer(Trainer):
         self._tables: dict[str, Metrics | None] = {}
 
     @classmethod
-    def of(cls, built: BuiltModel) -> "POITrainer":
+    def of(cls, built: BuiltModel) -> POITrainer:
         trainer = cls(built.config, built.model)
         trainer.built = built
         return trainer

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +27,7 @@ def lines(pattern, header=None, rows=ROWS):
     body = [
         pattern.format(
             u=u, p=p, c=c, lat=lat, lon=lon, t=t, i=i, ms=1000 * t, serial=(t - 14400) / 86400 + 25569,
-            utc=datetime.fromtimestamp(t, timezone.utc), local=datetime.fromtimestamp(t, timezone(timedelta(hours=-4))),
+            utc=datetime.fromtimestamp(t, UTC), local=datetime.fromtimestamp(t, timezone(timedelta(hours=-4))),
         )
         for i, (u, p, c, lat, lon, t) in enumerate(rows)
     ]  # fmt: skip

@@ -103,7 +103,7 @@ def obstacle(model, **settings):
     loader.padding = Capacities()
     before = [weight.clone() for weight in built.model.parameters()]
     found = why_not_replayable(built.model, next(iter(loader)))
-    assert all(map(torch.equal, built.model.parameters(), before))
+    assert all(map(torch.equal, built.model.parameters(), before, strict=True))
     return found
 
 

@@ -28,7 +28,7 @@ class View(NamedTuple):
     node_place: Tensor  # [nodes]: a row of the place embeddings that come with it
     edges: Edges
 
-    def beside(self, edges: Edges) -> "View":
+    def beside(self, edges: Edges) -> View:
         """These graphs, and then all of them again with other `edges`."""
         nodes = len(self.node_graph)
         both = Edges(

@@ -22,7 +22,7 @@ class Graphs:
     def count(self) -> int:
         return len(self.checkins)
 
-    def with_edges(self, source: Tensor, sink: Tensor, weight: Tensor, keep: Tensor) -> "Graphs":
+    def with_edges(self, source: Tensor, sink: Tensor, weight: Tensor, keep: Tensor) -> Graphs:
         """The same nodes with the edges to `keep`. Of two edges between the same nodes, the first stays."""
         key, order = torch.where(keep, sink * len(self.graph) + source, -1).sort(stable=True)
         order = order[starts(key) & (key >= 0)]

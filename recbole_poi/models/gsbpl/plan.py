@@ -31,7 +31,7 @@ class Edges(Plan):
     weight: Annotated[Tensor, Along("edges")]
 
     @classmethod
-    def of(cls, graphs: Graphs) -> "Edges":
+    def of(cls, graphs: Graphs) -> Edges:
         nodes = len(graphs.graph)
         index, weight = add_self_loops(torch.stack([graphs.source, graphs.sink]), graphs.weight, 0.0, nodes)
         (source, sink), weight = sort_edge_index(index, weight, nodes, sort_by_row=False)

@@ -28,7 +28,7 @@ class Settings(LossSettings):
     use_short_term_popularity: bool
 
     @model_validator(mode="after")
-    def _has_a_branch(self) -> "Settings":
+    def _has_a_branch(self) -> Settings:
         if not (self.use_graph or self.use_short_term):
             raise ValueError("--use_graph and --use_short_term are both False. GSBPL needs one of them.")
         return self

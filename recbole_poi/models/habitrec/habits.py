@@ -47,7 +47,7 @@ class Columns:
     steps: int
 
     @classmethod
-    def of(cls, hours: int, contexts: int) -> "Columns":
+    def of(cls, hours: int, contexts: int) -> Columns:
         hour = 1 + len(STEP_DECAYS) + len(TIME_CONSTANTS)
         context = hour + hours
         sums = context + contexts
@@ -92,7 +92,7 @@ class Habits(nn.Module):
         self.width = 2 * sums + context_count(timed) + 5 + 4 * timed
         self.columns = Columns.of(self.hours.width, context_count(timed))
 
-    def with_places(self, position: Tensor, category: Tensor) -> "Habits":
+    def with_places(self, position: Tensor, category: Tensor) -> Habits:
         """`position` is that of the further places, and `category` that of all."""
         square = _square(position)
         cell, known = look_up(self.squares, square)

@@ -23,7 +23,7 @@ class Known:
     steps: Tensor  # check-ins since that visit
 
     @classmethod
-    def of(cls, histories: Histories, pair: Tensor) -> "Known":
+    def of(cls, histories: Histories, pair: Tensor) -> Known:
         visits = histories.visits
         target, checkin, position = take(visits.target, pair), take(visits.checkin, pair), take(visits.position, pair)
         steps = take(histories.latest, target) - checkin

@@ -57,7 +57,7 @@ class HabitRec(PlannedModel):
         self.revisit = RevisitHead(self.planner.habits.width + POOLED_FEATURES, hidden, self.n_categories)
         self.new_place = NewPlaceHead(hidden, size)
 
-    def with_places(self, position: Tensor, category: Tensor) -> "HabitRec":
+    def with_places(self, position: Tensor, category: Tensor) -> HabitRec:
         """The same weights, with further places after the catalogue's. Only those who have been there get a score."""
         category = torch.cat([self.category, category.clamp(max=self.n_categories - 1)])
         habits, position = self.planner.habits.with_places(position, category), torch.cat([self.position, position])

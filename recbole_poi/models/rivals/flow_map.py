@@ -43,7 +43,7 @@ class FlowMap(PlaceVectors):
         numbers = F.pad((numbers - numbers.mean(0)) / numbers.std(0).clamp(min=1e-9), (0, 0, 1, 0)).float()
         keep(self, origin=keys // places, destination=keys % places, weight=weight, category=category, numbers=numbers)
         features, widths = 3 + categories, (max(1, size // 4), max(1, size // 2), size)
-        self.first, self.second, self.third = map(nn.Linear, (features, *widths), widths)
+        self.first, self.second, self.third = map(nn.Linear, (features, *widths[:-1]), widths, strict=True)
         self.dropout = Dropout(dropout)
         self.transition = nn.Linear(features, size, bias=False)  # W
         self.ends = nn.Linear(size, 2, bias=False)  # a₁ and a₂

@@ -40,7 +40,7 @@ class Settings(LaneSettings):
     negative_temperature: Positive
 
     @model_validator(mode="after")
-    def _decoder_has_few_candidates(self) -> "Settings":
+    def _decoder_has_few_candidates(self) -> Settings:
         if self.use_decoder and self.loss_type == "CE":
             raise ValueError("--use_decoder attends once for each candidate. It needs --loss_type=weighted_BCE.")
         return self

@@ -39,7 +39,7 @@ class Settings(LaneSettings):
     own_moves: bool
 
     @model_validator(mode="after")
-    def _heads_divide_the_width(self) -> "Settings":
+    def _heads_divide_the_width(self) -> Settings:
         if (width := self.embedding_size + self.user_size + self.category_size + self.time_size) % self.n_heads:
             raise ValueError(
                 f"The place, user, category and time sizes add up to {width}, which --n_heads must divide."

@@ -29,7 +29,7 @@ class LocalGraphs:
         return torch.arange(len(self.place), device=self.place.device)
 
     @classmethod
-    def of(cls, trajectories: Trajectories, places: int, merge_visits: bool = True) -> "LocalGraphs":
+    def of(cls, trajectories: Trajectories, places: int, merge_visits: bool = True) -> LocalGraphs:
         """Without `merge_visits` every check-in is a node of its own, as in plain self-attention."""
         owner, count = trajectories.owner, trajectories.count
         index = torch.arange(len(owner), device=owner.device)
@@ -56,7 +56,7 @@ class Paths:
     parent: Tensor  # the pair one step nearer to the origin; itself where there is no such step
 
     @classmethod
-    def of(cls, graphs: LocalGraphs, origins: Tensor, max_hops: int) -> "Paths":
+    def of(cls, graphs: LocalGraphs, origins: Tensor, max_hops: int) -> Paths:
         """Breadth-first search from all `origins` at once, which are nodes and no masters.
 
         Of equal paths, the one through more recent places wins.

@@ -31,7 +31,7 @@ class Settings(LossSettings):
     use_graph_encodings: bool
 
     @model_validator(mode="after")
-    def _heads_divide(self) -> "Settings":
+    def _heads_divide(self) -> Settings:
         if self.embedding_size % self.n_heads:
             raise ValueError(f"--n_heads={self.n_heads} must divide --embedding_size={self.embedding_size}.")
         return self

@@ -172,7 +172,7 @@ def test_lstpm():
         if earlier:
             g = model.earlier(places_of(model.place_embedding, seen[: -len(current)]))[0].split([*map(len, earlier)])
             w = [torch.tensor([jaccard(latest.slot, c.slot) for c in session]) for session in earlier]
-            z = torch.stack([*map(attend, w, g)])
+            z = torch.stack([*map(attend, w, g, strict=True)])
         distance = torch.tensor([sum(km(latest, c) for c in session) / len(session) for session in earlier])
         a = F.selu(model.non_local(attend(z @ h.mean(0), z)))
         long = F.selu(attend(z @ (a + h[-1]) / (2 * distance), z))

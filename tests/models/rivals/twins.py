@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def town():
 
 def listed(log):
     columns = zip(log.user.tolist(), log.place.tolist(), log.time.tolist(), log.local_time.tolist(), strict=True)
-    return [Checkin(*row, datetime.fromtimestamp(local, timezone.utc)) for *row, local in columns]
+    return [Checkin(*row, datetime.fromtimestamp(local, UTC)) for *row, local in columns]
 
 
 class World:
