@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from typing import ForwardRef, evaluate_forward_ref
 
 import pytest
 
@@ -41,6 +42,16 @@ def town(tmp_path_factory, town_table):
         "show_progress": False,
         "use_gpu": False,
     }
+
+
+@pytest.fixture
+def pyg_layers(monkeypatch):
+    """PyG 2.8's layers read their own type hints through a private function that Python 3.15 has changed."""
+
+    def evaluate(hint, names):
+        return evaluate_forward_ref(ForwardRef(hint), globals=names) if isinstance(hint, str) else hint
+
+    monkeypatch.setattr("torch_geometric.inspector.eval_type", evaluate)
 
 
 @pytest.fixture

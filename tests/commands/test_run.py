@@ -24,7 +24,9 @@ SMALL = {"embedding_size": 8, "n_heads": 2}
 
 def test_the_main_job_prints_a_table_and_writes_only_its_two_folders():
     command = [sys.executable, ROOT / "run_recbole_poi.py", "--epochs", "1"]
-    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "torch.jit" not in done.stderr
+    out = done.stdout
     assert out.startswith("GSBPL on demo (synthetic data)")
     assert all(word in out for word in ("UserFrequency", "UserMarkov", "test_revisit", "test_new", "epoch limit"))
     assert {path.name for path in Path().iterdir()} == {"dataset_atomic", "runs"}

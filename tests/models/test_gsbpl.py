@@ -113,6 +113,7 @@ def encoded(encoder, graphs, user, place):
     return encoder(View(user, graphs.graph, torch.arange(len(place)), gsbpl.Edges.of(graphs)), place)
 
 
+@pytest.mark.usefixtures("pyg_layers")
 def test_the_fast_form_equals_pyg_and_full_attention(setting):
     built, task, queries, histories = setting
     model = built.model
@@ -132,6 +133,7 @@ def test_a_stride_of_one_trains_on_the_graphs_of_evaluation(setting):
     assert 0 < loss < 0.5 * 4
 
 
+@pytest.mark.usefixtures("pyg_layers")
 def test_at_the_default_stride_a_row_of_targets_shares_the_graph_of_its_first(setting):
     built, task, _, _ = setting
     model, stride = built.model.train(), built.model.settings.graph_stride

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.utils import scatter, softmax
 
 from recbole_poi.data.ragged import take
 from recbole_poi.models.gsbpl.plan import Edges
 from recbole_poi.nn.pairs import Pairs, per_head
+from recbole_poi.nn.pyg import scatter, softmax
 
 _NOISE = 0.1  # what a pass-through start keeps of the random weights
 # An edge's weight, at most 1/2, acts only as this factor times it in a softmax over a node's few incoming edges, and

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import add_self_loops, sort_edge_index
 
 from recbole_poi.batches.graphs import Trajectories, distinct_per_batch
 from recbole_poi.batches.plan import BATCHES, TARGETS, Along, Plan
@@ -17,6 +16,7 @@ from recbole_poi.models.gsbpl.graph import Graphs, incoming_min_max, invert, mas
 from recbole_poi.models.gsbpl.settings import Settings
 from recbole_poi.nn.clock import DAY, hour
 from recbole_poi.nn.geography import distance_km
+from recbole_poi.nn.pyg import add_self_loops, sort_edge_index
 
 _FAR_KM = 10.0  # distances are scaled by this, and cut off there
 _TIME_BITS = 35  # of a time in seconds

@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
 from recbole_poi.data.ragged import take
 from recbole_poi.models.gsbpl.plan import WeekPlan
 from recbole_poi.nn.pairs import Pairs
+from recbole_poi.nn.pyg import softmax
 
 
 class ShortTermAttention(nn.Module):

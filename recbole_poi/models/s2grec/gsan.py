@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
 
 from recbole_poi.models.s2grec.node_vectors import Attended, NodeVectors
 from recbole_poi.models.s2grec.plan import DISTANCE_BINS, Scope, Structure
+from recbole_poi.nn.pyg import softmax
 
 
 class StructureBias(nn.Module):

@@ -99,6 +99,7 @@ GETNEXT = LANES | {"embedding_size": 8, "user_size": 4, "category_size": 3, "tim
 
 
 @pytest.mark.parametrize("own_moves", [True, False])
+@pytest.mark.usefixtures("pyg_layers")
 def test_getnext(own_moves):
     world = World("GETNext", **GETNEXT, n_layers=2, n_heads=2, own_moves=own_moves)
     model, flow = world.model, world.model.flow_map
