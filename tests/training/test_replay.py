@@ -52,6 +52,7 @@ def recordings(monkeypatch):
 
     monkeypatch.setattr(replay, "can_replay_on", lambda device: True)
     monkeypatch.setattr(torch.cuda, "make_graphed_callables", record)
+    monkeypatch.setattr(replay.gc, "collect", lambda: 0)  # slow, and only real recordings need it
     return made
 
 
