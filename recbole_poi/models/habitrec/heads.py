@@ -65,8 +65,7 @@ class RevisitHead(nn.Module):
 class Leaning(NamedTuple):
     """What each asker looks for in a new place."""
 
-    weight: Tensor  # [askers, 2, SIGNALS]
-    bias: Tensor  # [askers, 2, 1]
+    sums: Tensor  # [askers, 2, SIGNALS + 1]: each sum's weights, and then its bias
     taste: Tensor  # [askers, embedding size]
 
     def logits(self, signals: Tensor, embeddings: Tensor, ruled_out: Tensor) -> Tensor:
@@ -74,12 +73,14 @@ class Leaning(NamedTuple):
 
         logit = ln(exp(w₁·signals + b₁) + exp(w₂·signals + b₂)) + taste·embedding
         """
-        going_on, setting_out = torch.baddbmm(self.bias, self.weight, signals).unbind(1)
+        weight, bias = self.sums.split([len(SIGNALS), 1], 2)
+        going_on, setting_out = torch.baddbmm(bias, weight, signals).unbind(1)
         return torch.addmm(torch.logaddexp(going_on, setting_out) + ruled_out, self.taste, embeddings.T)
 
     def slopes(self, signals: Tensor) -> Tensor:
         """Of the logit in each signal, for one place of each asker: [askers, SIGNALS]."""
-        return (torch.baddbmm(self.bias, self.weight, signals[..., None]).softmax(1) * self.weight).sum(1)
+        weight, bias = self.sums.split([len(SIGNALS), 1], 2)
+        return (torch.baddbmm(bias, weight, signals[..., None]).softmax(1) * weight).sum(1)
 
 
 class NewPlaceHead(nn.Module):
@@ -97,5 +98,4 @@ class NewPlaceHead(nn.Module):
         self.weights.bias = nn.Parameter(start.flatten())
 
     def forward(self, state: Tensor) -> Leaning:
-        weight, bias = self.weights(state).unflatten(1, (2, -1)).split([len(SIGNALS), 1], 2)
-        return Leaning(weight, bias, self.taste(state))
+        return Leaning(self.weights(state).unflatten(1, (2, -1)), self.taste(state))
