@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, Set2Set
 
 from benchmarks.probes import seconds
-from recbole_poi.cli.allocator import keep_freed_memory
+from recbole_poi.cli.memory import keep_freed_memory
 from recbole_poi.host import matmul_precision
 from recbole_poi.models.gsbpl.encoder import GraphEncoder, View
 from recbole_poi.models.gsbpl.plan import Edges

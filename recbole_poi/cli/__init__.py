@@ -6,10 +6,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
+from typing import Any
 
 import recbole_poi
-from recbole_poi.cli.allocator import keep_freed_memory
 from recbole_poi.cli.arguments import help_for, parse
+from recbole_poi.cli.memory import keep_freed_memory, never_collected
 from recbole_poi.errors import in_words
 from recbole_poi.logs import logging_to
 from recbole_poi.printing import printable
@@ -29,8 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A user's model may print, and stdout is for results. The server's is its link, which no log should hold.
         printed = sys.stdout if command == "serve" else sys.stderr
         with logging_to(logging.StreamHandler(sys.stderr)), redirect_stdout(printed):
-            module = import_module("recbole_poi.cli.recommend") if command in ("recommend", "replay") else recbole_poi
-            result = getattr(module, _FUNCTIONS.get(command, command))(**arguments)
+            result = _imported(command)(**arguments)
         if result is not None:
             _show(str(result))
         return 0
@@ -45,6 +45,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"error: {printable(message)}", file=sys.stderr)
         return 2
+
+
+@never_collected()
+def _imported(command: str) -> Any:
+    module = import_module("recbole_poi.cli.recommend") if command in ("recommend", "replay") else recbole_poi
+    return getattr(module, _FUNCTIONS.get(command, command))
 
 
 def _show(text: str) -> None:

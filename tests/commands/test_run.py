@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import shutil
 import signal
@@ -229,3 +230,9 @@ def test_loading_unpickles_nothing_and_imports_nothing(stored):
         with pytest.raises(InputError, match="damaged"):
             recbole_poi.load(stored / model)
     assert not Path("ran").exists()
+
+
+def test_the_command_goes_on_collecting_garbage_after_its_imports(cli):
+    gc.unfreeze()
+    assert cli("models")[0] == 0
+    assert gc.get_freeze_count() and gc.isenabled()
