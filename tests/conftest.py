@@ -6,10 +6,24 @@ import pytest
 
 import recbole_poi
 from recbole_poi.cli import main
+from recbole_poi.cli.memory import never_collected
 from recbole_poi.conversion.synthetic import synthetic_city
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with never_collected():
+        return (yield)
+
+
+@pytest.fixture(autouse=True)
+def pictures_only_where_marked(request, monkeypatch):
+    """Every report's plots are made, but drawing them takes far longer than a small study."""
+    if not request.node.get_closest_marker("pictures"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture(autouse=True)

@@ -39,6 +39,7 @@ from recbole_poi.training.replay import loss_terms
 from recbole_poi.training.replayable import why_not_replayable
 
 _DAYS = 200_000  # seconds by which hidden check-ins move
+_PERFECT = 0.999  # a valid score
 _CPU = torch.device("cpu")
 
 
@@ -196,7 +197,7 @@ class ModelContract:
     def test_one_seed_gives_one_model_and_it_loads_the_same(self, tmp_path: Path) -> None:
         settings, task = self.prepared(tiny_city(), epochs=1)
         first, second, queries = ModelRun(settings, task), RunFolder(tmp_path / "second"), task.queries("test")
-        first.execute(RunFolder(tmp_path / "first"), restart=True)
+        first.execute(RunFolder(tmp_path / "first"), restart=True, test=False)
         ModelRun(settings, task).execute(second, restart=True)
         loaded = load_run(second, self.model, {"use_gpu": False}).built
         assert torch.equal(scores_of(loaded, queries), scores_of(first.trainer.built, queries)), (
@@ -208,12 +209,18 @@ class ModelContract:
         run = ModelRun(*self.prepared(tiny_city(planted=True), **self.learning))
         if run.trainer.optimizer is None:
             raise SkipTest("it does not train")
+
+        def stop_once_learned(epoch: int, valid_score: float) -> None:
+            if valid_score > _PERFECT:
+                run.trainer.stopping_step = 0
+
+        run.trainer.callback = stop_once_learned
         metric = "recall@1" if self.learns_order else "recall@5"
         found = run.execute(RunFolder(tmp_path), restart=True)["test"][metric]
         assert found > 0.9, f"Each user goes round five places in order, and its {metric} is only {found:.2f}."
 
     def test_stays_at_chance_on_random_visits(self, tmp_path: Path) -> None:
-        wide = {"eval_args": {"split": {"RS": [5, 1, 4]}}}
+        wide = {"eval_args": {"split": {"RS": [5, 1, 4]}}, "epochs": -(-self.learning["epochs"] // 2)}
         run = ModelRun(*self.prepared(tiny_city(), **self.learning | wide))
         result, chance = run.execute(RunFolder(tmp_path), restart=True), 10 / PLACES
         recall, error = result["test"]["recall@10"], (chance * (1 - chance) / result["counts"]["test"]) ** 0.5

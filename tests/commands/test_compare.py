@@ -11,6 +11,7 @@ from recbole_poi.training.trainer import POITrainer
 EXAMPLE = f"{Path(__file__).parents[2] / 'docs/example/last_places.py'}:LastPlaces"
 
 
+@pytest.mark.pictures
 def test_tables_report_and_reuse(town, monkeypatch):
     reads, read_city = [], prepare.read_city
     monkeypatch.setattr(prepare, "read_city", lambda *args: reads.append(None) or read_city(*args))
@@ -40,6 +41,7 @@ def test_tables_report_and_reuse(town, monkeypatch):
     assert {entry.label for entry in changed.failures} == {"LastPlaces"}
 
 
+@pytest.mark.pictures
 def test_a_failure_is_reported_and_labels_stay_text(cli, town):
     Path("v.yaml").write_text('"Broken": {model: SASRec, n_heads: 7}\n"=1+1 <b>$x^$|_": {model: Popular}\n')
     status, out, _ = cli("compare", **town, variants="v.yaml", output="out")
@@ -50,6 +52,7 @@ def test_a_failure_is_reported_and_labels_stay_text(cli, town):
     assert cli("compare", **town, models="SASRec", n_heads=7)[0] == 2
 
 
+@pytest.mark.pictures
 def test_a_sweep_writes_a_tidy_table_and_a_figure(town):
     recbole_poi.compare(EXAMPLE, **town, sweep="embedding_size=2,4", epochs=1, output="out")
     table = pd.read_csv("out/sweep.csv").query("targets == 'valid' and metric == 'mrr'")

@@ -116,6 +116,7 @@ def test_the_plots_embed_no_type_3_font(compared):
     assert b"/Type3" not in plots
 
 
+@pytest.mark.pictures
 def test_many_rows_are_plotted_a_few_at_a_time_beside_the_reference(town):
     found = recbole_poi.compare(variants={f"row {n}": {"model": "Popular"} for n in range(8)}, **town)
     groups = [[row.label[-1] for row in rows] for rows in row_groups(found.tasks[0])]

@@ -37,6 +37,7 @@ def test_a_carriage_return_does_not_split_its_row(cli, run):
         assert "a\r=1+1" in {row[0] for row in rows}
 
 
+@pytest.mark.pictures
 def test_no_escape_reaches_the_terminal_or_a_picture(cli, run, town):
     Path("v.yaml").write_text(json.dumps({ESCAPE: {"model": "Popular"}}))
     outputs = [cli("recommend", run, user=ESCAPE), cli("compare", **town, variants="v.yaml", output="out")]
