@@ -61,10 +61,11 @@ def run(
         )
     if folder:
         _check_free(folder, overwrite)
-        inputs = paths_among(source, listed_files(config_files), model, init_from)
-        check_not_inputs([folder / name for name in names.CONTENTS], inputs)
     resolved = resolve(asked, started=bool(origin))
     found = registry.resolved(resolved["model"])
+    if folder:
+        inputs = paths_among(source, listed_files(config_files), found.files, init_from)
+        check_not_inputs([folder / name for name in names.CONTENTS], inputs)
     task = tasks.get(resolved)
     model_run = run_of(resolved, task, found, started, Start.of(origin, resolved, task) if origin else None)
     folder = folder or RunFolder(new_folder(f"{resolved['model']}-{resolved['dataset']}"))

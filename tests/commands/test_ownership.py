@@ -81,6 +81,16 @@ def test_a_run_does_not_replace_its_own_inputs(town):
                 recbole_poi.run(**asked, output="run", overwrite=True)
 
 
+def test_a_models_name_is_no_input_and_its_file_is_one_wherever_it_is_named(town):
+    for seed in (1, 2):
+        assert recbole_poi.run("Popular", **town, seed=seed, output="Popular", overwrite=True)["seed"] == seed
+    Path("lists.yaml").write_text("model: Popular/ranks.csv")
+    with unchanged():
+        for asked in ({"model": "Popular/ranks.csv"}, {"config_files": "lists.yaml"}):
+            with pytest.raises(InputError, match="would replace an input"):
+                recbole_poi.run(**town, **asked, output="Popular", overwrite=True)
+
+
 def study(command, town, **more):
     Path("space").write_text("embedding_size choice [2]\n")
     if command == "compare":
