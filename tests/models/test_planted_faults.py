@@ -146,11 +146,11 @@ FAULTS = [
 ]
 
 
-def check(model_class, test):
+def check(model_class, test, *fixtures):
     recbole_poi.register(model_class)
     contract = type("Contract", (ModelContract,), {"model": model_class.__name__})()
     (name,) = (name for name in dir(contract) if name.startswith(f"test_{test}"))
-    getattr(contract, name)()
+    getattr(contract, name)(*fixtures)
 
 
 @pytest.mark.parametrize(("faulty", "test", "words"), FAULTS, ids=[fault[0].__name__ for fault in FAULTS])
@@ -164,3 +164,9 @@ def test_the_contract_catches(faulty, test, words, monkeypatch):
     check(faulty.__base__, test)
     with pytest.raises(AssertionError, match=words):
         check(faulty, test)
+
+
+def test_the_contract_catches_a_leak_that_training_finds(tmp_path):
+    check(Sound, "stays_at_chance", tmp_path)
+    with pytest.raises(AssertionError, match="Above that, the answer leaks"):
+        check(ReadsItsAnswer, "stays_at_chance", tmp_path)
