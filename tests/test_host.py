@@ -3,11 +3,13 @@
 import random
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from helpers import generator_states
 
 import recbole_poi
@@ -46,6 +48,12 @@ def test_another_thread_would_see_no_change_at_any_moment_of_loading_and_ranking
     finally:
         sys.setprofile(None)
     assert seen == {expected}
+
+
+def test_the_hosts_yaml_reads_as_it_did(town):
+    rules = deepcopy(yaml.FullLoader.yaml_implicit_resolvers)
+    recbole_poi.run("Popular", **town)
+    assert yaml.FullLoader.yaml_implicit_resolvers == rules
 
 
 def test_zeros_for_random_draws_nothing():

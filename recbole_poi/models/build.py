@@ -12,7 +12,6 @@ from recbole_poi.batches.batcher import Batch, Batcher
 from recbole_poi.batches.eval_loader import EvalLoader
 from recbole_poi.batches.needs import Needs
 from recbole_poi.batches.windows import explaining
-from recbole_poi.compat import POIConfig
 from recbole_poi.data.task import Task
 from recbole_poi.data.train_view import TrainView
 from recbole_poi.errors import InputError, needs_coordinates, out_of_memory
@@ -20,6 +19,7 @@ from recbole_poi.fields import CATEGORY
 from recbole_poi.host import ZerosForRandom, seeded
 from recbole_poi.models import importing, registry, stock
 from recbole_poi.models.base import NextPlaceModel, PlannedModel, TrainingHooks
+from recbole_poi.settings.config import POIConfig
 from recbole_poi.settings.text import as_list
 
 _LEAST_BATCH, _CITY_BATCH, _MOST_BATCH = 32, 512, 4096

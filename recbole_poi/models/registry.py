@@ -9,11 +9,11 @@ from typing import Any
 
 from recbole.model.abstract_recommender import SequentialRecommender
 
-from recbole_poi.compat import RECBOLE_PROPERTIES
 from recbole_poi.conversion.predictions import is_predictions
 from recbole_poi.errors import InputError, unknown
 from recbole_poi.files import PROPERTIES, PathLike, sha256
 from recbole_poi.models import importing, provenance, stock
+from recbole_poi.settings.config import RECBOLE_PROPERTIES
 from recbole_poi.settings.merge import merge
 from recbole_poi.settings.text import read_settings, shipped_settings
 

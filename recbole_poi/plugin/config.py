@@ -8,11 +8,11 @@ from typing import Any
 
 from recbole.utils import init_seed as init_seed
 
-from recbole_poi.compat import POIConfig
 from recbole_poi.conversion.convert import DATA_PATH
 from recbole_poi.errors import InputError
 from recbole_poi.models import registry
 from recbole_poi.models.resolve import DEFAULT_DATASET, resolve
+from recbole_poi.settings.config import POIConfig
 from recbole_poi.settings.merge import ConfigFiles, Settings, user_settings
 from recbole_poi.settings.schema import RunSettings
 

@@ -12,7 +12,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 
 import recbole_poi
 from recbole_poi import Config, InputError, Needs, create_dataset
-from recbole_poi.compat import RECBOLE_PROPERTIES
+from recbole_poi.settings.config import RECBOLE_PROPERTIES
 from recbole_poi.settings.recbole_keys import RECBOLE_KEYS
 from recbole_poi.settings.schema import RunSettings
 
