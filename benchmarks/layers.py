@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, Set2Set
 
 from benchmarks.probes import seconds
-from recbole_poi.cli.memory import keep_freed_memory
 from recbole_poi.host import matmul_precision
 from recbole_poi.models.gsbpl.encoder import GraphEncoder, View
 from recbole_poi.models.gsbpl.plan import Edges
@@ -17,6 +16,7 @@ from recbole_poi.models.s2grec.plan import Scope
 from recbole_poi.nn.dropout import Dropout
 from recbole_poi.nn.losses import softmax_loss
 from recbole_poi.nn.pairs import Pairs
+from recbole_poi.own_process import keep_freed_memory
 
 Form = Callable[[], Tensor]
 

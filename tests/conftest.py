@@ -6,8 +6,8 @@ import pytest
 
 import recbole_poi
 from recbole_poi.cli import main
-from recbole_poi.cli.memory import never_collected
 from recbole_poi.conversion.synthetic import synthetic_city
+from recbole_poi.own_process import never_collected
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -10,9 +10,9 @@ from typing import Any
 
 import recbole_poi
 from recbole_poi.cli.arguments import help_for, parse
-from recbole_poi.cli.memory import keep_freed_memory, never_collected
 from recbole_poi.errors import in_words
 from recbole_poi.logs import logging_to
+from recbole_poi.own_process import keep_freed_memory, never_collected
 from recbole_poi.printing import printable
 
 _FUNCTIONS = {"models": "list_models"}  # `recbole_poi.models` is a package

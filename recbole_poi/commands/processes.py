@@ -4,8 +4,6 @@ import logging
 import os
 import pickle
 import sys
-import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
@@ -17,9 +15,9 @@ from warnings import catch_warnings, filterwarnings
 import joblib
 import psutil
 from joblib.externals import loky
-from tqdm import tqdm
 
 from recbole_poi.commands.request import Report, RunRequest
+from recbole_poi.commands.worker import start_worker
 from recbole_poi.conversion.atomic import City
 from recbole_poi.data.task import Task
 from recbole_poi.logs import logging_to
@@ -52,7 +50,7 @@ class Processes:
         self._quiet = ExitStack()
         self._quiet.enter_context(catch_warnings())
         filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
-        self._pool = loky.ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=(os.getpid(),))
+        self._pool = loky.ProcessPoolExecutor(jobs, initializer=start_worker, initargs=(os.getpid(),))
 
     def submit(self, request: RunRequest, restart: bool) -> Callable[[], Report]:
         """Returns what waits for the run."""
@@ -92,18 +90,6 @@ def _received(sent: tuple[Report, list[str]]) -> Report:
     for warning in warnings:
         logger.warning("%s", warning)
     return report
-
-
-def _start_worker(parent: int) -> None:
-    def leave_with_parent() -> None:
-        """Or it would go on writing to a folder that nobody holds."""
-        while (found := psutil.Process().parent()) and found.pid == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    sys.stdout = sys.stderr  # a user's model may print, and stdout is for results
-    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
-    threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
 def _work(

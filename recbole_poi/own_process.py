@@ -1,4 +1,4 @@
-"""Switches of the whole process, which only the command may set."""
+"""Switches of the whole process, which only the command and its workers may set."""
 
 import ctypes
 import gc
