@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, Set2Set
 
-from benchmarks.probes import seconds
+from benchmarks.probes import in_turn
 from recbole_poi.host import matmul_precision
 from recbole_poi.models.gsbpl.encoder import GraphEncoder, View
 from recbole_poi.models.gsbpl.plan import Edges
@@ -104,6 +104,6 @@ def layers() -> dict[str, list[float]]:
     keep_freed_memory()
     with matmul_precision("medium"):
         return {
-            name: [seconds(lambda form=form: form().sum().backward(), 40) for form in forms()]
+            name: in_turn(*((lambda form=form: form().sum().backward(), 7) for form in forms()))
             for name, forms in LAYERS.items()
         }

@@ -14,6 +14,7 @@ import recbole_poi
 from recbole_poi.conversion.synthetic import synthetic_city
 
 Figures = dict[str, float]
+_ROUNDS = 9
 _WAITING = {"_local_scalar_dense", "nonzero", "_unique2", "unique_consecutive", "masked_select", "bincount"}
 
 
@@ -24,6 +25,12 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
         work()
         times.append(perf_counter() - started)
     return median(times)
+
+
+def in_turn(*works: tuple[Callable[[], Any], int]) -> list[float]:
+    """The median seconds of each (work, repeats). They take turns, so that a shared machine's slow spells meet all."""
+    rounds = [[seconds(work, repeats) for work, repeats in works] for _ in range(_ROUNDS)]
+    return [median(times) for times in zip(*rounds, strict=True)]
 
 
 def _trainer(**asked: Any) -> tuple[Any, Any]:
@@ -96,12 +103,14 @@ def recommending(run_dir: str, **asked: Any) -> Figures:
     trainer, _ = _trainer(model="SASRec", **asked)
     test = trainer.built.loader("test")
     row = test.batcher.for_scoring(test.queries[torch.tensor([0])]).to(trainer.device)
-    with torch.no_grad():
-        sasrec = seconds(lambda: trainer.model.eval().full_sort_predict(row).cpu(), 300)
     recommender = recbole_poi.load(run_dir)
     users = iter(recommender.users * 200)
-    one = seconds(lambda: recommender.recommend(next(users)), 200)
-    return {"sasrec": sasrec, "one": one, "all": seconds(recommender.recommend, 3) / len(recommender.users)}
+    sasrec, one, everyone = in_turn(
+        (torch.no_grad()(lambda: trainer.model.eval().full_sort_predict(row).cpu()), 50),
+        (lambda: recommender.recommend(next(users)), 20),
+        (recommender.recommend, 1),
+    )
+    return {"sasrec": sasrec, "one": one, "all": everyone / len(recommender.users)}
 
 
 def overhead(command: str, **asked: Any) -> Figures:

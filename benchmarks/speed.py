@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -160,7 +161,8 @@ class Bench(Harness):
         }.items():
             yield row(what, self.process("-m", "recbole_poi", *words)[1], "a GRU4Rec epoch", self.unit)
         self.probe("snap_file", path="snap.txt", rows=6_400_000)
-        found, copy = self.probe("converting", path="snap.txt"), self.probe("pandas_copy", path="snap.txt")
+        turns = [[self.probe(name, path="snap.txt") for name in ("converting", "pandas_copy")] for _ in range(3)]
+        found, copy = (min(each, key=itemgetter("seconds")) for each in zip(*turns, strict=True))
         yield row(
             f"`convert`, 6.4 million rows ({found['GB']:.2f} GB)",
             found["seconds"],
