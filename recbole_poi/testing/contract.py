@@ -35,6 +35,7 @@ from recbole_poi.testing.probes import (
     with_answers,
 )
 from recbole_poi.testing.vital_signs import dead_parts
+from recbole_poi.training.ranking import Metrics
 from recbole_poi.training.replay import loss_terms
 from recbole_poi.training.replayable import why_not_replayable
 
@@ -195,7 +196,7 @@ class ModelContract:
             assert_same(found, expected.gather(1, place[:, None] - 1)[:, 0], fault)
 
     def test_one_seed_gives_one_model_and_it_loads_the_same(self, tmp_path: Path) -> None:
-        settings, task = self.prepared(tiny_city(), epochs=1)
+        settings, task = self.prepared(tiny_city(), epochs=1, train_batch_size=256)
         first, second, queries = ModelRun(settings, task), RunFolder(tmp_path / "second"), task.queries("test")
         first.execute(RunFolder(tmp_path / "first"), restart=True, test=False)
         ModelRun(settings, task).execute(second, restart=True)
@@ -216,14 +217,14 @@ class ModelContract:
 
         run.trainer.callback = stop_once_learned
         metric = "recall@1" if self.learns_order else "recall@5"
-        found = run.execute(RunFolder(tmp_path), restart=True)["test"][metric]
+        found = _tested(run, tmp_path)[metric]
         assert found > 0.9, f"Each user goes round five places in order, and its {metric} is only {found:.2f}."
 
     def test_stays_at_chance_on_random_visits(self, tmp_path: Path) -> None:
         wide = {"eval_args": {"split": {"RS": [5, 1, 4]}}, "epochs": -(-self.learning["epochs"] // 2)}
         run = ModelRun(*self.prepared(tiny_city(), **self.learning | wide))
-        result, chance = run.execute(RunFolder(tmp_path), restart=True), 10 / PLACES
-        recall, error = result["test"]["recall@10"], (chance * (1 - chance) / result["counts"]["test"]) ** 0.5
+        recall, chance = _tested(run, tmp_path)["recall@10"], 10 / PLACES
+        error = (chance * (1 - chance) / run.task.counts["test"]) ** 0.5
         assert abs(recall - chance) < 4 * error, (
             f"On random visits its Recall@10 is {recall:.2f}, and chance is {chance}. Above that, the answer leaks. "
             "Below it, scores are tied."
@@ -245,6 +246,12 @@ class ModelContract:
         torch.testing.assert_close(found, expected, rtol=1e-2, atol=1e-3 * float(expected.abs().max()))
         result = ModelRun(on_gpu, task).execute(RunFolder(tmp_path), restart=True)
         assert (result["device"], result["cuda_graphs"]) == ("cuda", gpu.batcher.needs.replay)
+
+
+def _tested(run: ModelRun, folder: Path) -> Metrics:
+    """The test metrics after training, without the baselines and files of a whole run."""
+    run.trainer.train(folder / "checkpoint.npz", folder / "tensorboard")
+    return run.trainer.measure("test")["test"] or {}
 
 
 @torch.no_grad()

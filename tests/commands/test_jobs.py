@@ -1,6 +1,5 @@
 """Runs side by side, and the threads of each."""
 
-import json
 import os
 import subprocess
 import sys
@@ -24,7 +23,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT / 'docs/example/last_places.py'}:LastPlaces"
 
 SCRIPT = """
-import json, os, sys, time, recbole_poi
+import os, sys, time, recbole_poi
 sys.path.append({example!r})
 from last_places import LastPlaces
 
@@ -34,21 +33,14 @@ with open("started", "a") as file:
 
 class Mine(LastPlaces):
     def prepare(self, dataset):
-        print("noise")
+        print("noise", flush=True)
         open(f"pid-{{os.getpid()}}", "w").close()
-        {more}
+        time.sleep(90)
 
 
 recbole_poi.register(Mine, {example!r} + "/LastPlaces.yaml")
-found = recbole_poi.compare("Mine", **{town!r}, seeds=[1, 2, 3], epochs=1, jobs=2, output="out")
-print(json.dumps([str(run.outcome)[:80] if run in found.failures else "done" for run in found.entries]))
+recbole_poi.compare("Mine", **{town!r}, seeds=[1, 2], epochs=1, jobs=2)
 """
-
-
-def start_script(town, more):
-    Path("script.py").write_text(SCRIPT.format(town=town, example=str(ROOT / "docs/example"), more=more))
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True, env=environment)
 
 
 def workers():
@@ -64,16 +56,7 @@ def test_jobs_change_no_figure_and_no_bayes_trial(town):
     assert not [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
 
 
-def test_a_script_without_a_main_guard_runs_once_and_a_dying_run_costs_only_itself(town):
-    script = start_script(town, 'dataset.config["seed"] == 3 and os._exit(9)')
-    outcomes = json.loads(script.communicate(timeout=120)[0])
-    assert outcomes[:2] == ["done", "done"]
-    assert "its process died" in outcomes[2]
-    assert Path("started").read_text() == "once"
-    assert script.pid not in workers()
-
-
-def test_workers_do_not_outlive_a_killed_parent(town):
+def test_workers_need_no_main_guard_keep_off_stdout_and_do_not_outlive_a_killed_parent(town):
     def alive():
         return [pid for pid in workers() if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"]
 
@@ -83,10 +66,14 @@ def test_workers_do_not_outlive_a_killed_parent(town):
             time.sleep(0.1)
         return condition()
 
-    with start_script(town, "time.sleep(90)") as script:
-        assert wait_for(alive)
+    Path("script.py").write_text(SCRIPT.format(town=town, example=str(ROOT / "docs/example")))
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE, text=True, env=environment) as script:
+        started = wait_for(alive)
         script.kill()
-    assert wait_for(lambda: not alive())
+        assert started and script.pid not in workers()
+        assert wait_for(lambda: not alive())
+        assert (script.stdout.read(), Path("started").read_text()) == ("", "once")
 
 
 def test_jobs_follow_the_cores_and_the_memory(monkeypatch, tmp_path):
@@ -134,14 +121,20 @@ def test_a_run_trains_and_ranks_on_its_threads_and_puts_the_hosts_back(town, mon
     assert (seen, torch.get_num_threads()) == ({3}, before)
 
 
-def test_local_classes_go_to_workers_and_one_that_cannot_be_pickled_runs_here(town, caplog):
+def test_local_classes_go_to_workers_a_dying_run_costs_only_itself_and_one_that_cannot_go_runs_here(town, caplog):
     class Local(recbole_poi.get_model("GRU4Rec")):
         def calculate_loss(self, interaction):
             Path(f"pid-{os.getpid()}").touch()
             return super().calculate_loss(interaction)
 
+    class Dying(Local):
+        def calculate_loss(self, interaction):
+            os._exit(9)
+
     locked = type("Locked", (Local,), {"lock": threading.Lock()})
-    found = recbole_poi.compare([Local, locked], **town, epochs=1, MAX_ITEM_LIST_LENGTH=5, jobs=2)
-    assert (found.failures, found.summary["test mrr"].nunique()) == ([], 1)
-    assert len(workers()) == 2 and os.getpid() in workers()
+    found = recbole_poi.compare([Local, Dying, locked], **town, epochs=1, MAX_ITEM_LIST_LENGTH=5, jobs=2)
+    elsewhere, died, here = (entry.outcome for entry in found.entries)
+    assert elsewhere["test"] == here["test"]
+    assert "its process died" in str(died)
+    assert len(workers()) > 1 and os.getpid() in workers()
     assert "Locked cannot go to another process" in caplog.text

@@ -143,7 +143,7 @@ def test_resuming_after_each_interruption_ends_as_an_unbroken_run(town, asked, m
 
 
 def test_resuming_after_a_kill(town):
-    asked = town | SMALL | {"epochs": 12, "stopping_step": 12}
+    asked = town | SMALL | {"epochs": 12, "stopping_step": 12, "train_batch_size": 256}
     flags = [f"--{key}={value}" for key, value in asked.items()]
     with subprocess.Popen([sys.executable, ROOT / "run_recbole_poi.py", "--output=run", *flags]) as process:
         while not Path("run/checkpoint.npz").exists() and process.poll() is None:

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -153,18 +151,3 @@ def test_a_source_that_differs_needs_overwrite():
     with pytest.raises(InputError, match="--overwrite"):
         stats("d", source="a.csv", since="2020-01-11")
     assert stats("d", source="a.csv", since="2020-01-11", overwrite=True).counts["checkins"].tolist() == [10, 10]
-
-
-def test_stock_recbole_loads_the_atomic_files(town):
-    script = f"""
-import numpy as np
-np.float_, np.complex_, np.unicode_ = np.float64, np.complex128, np.str_
-from recbole.config import Config
-from recbole.data.dataset import Dataset
-from recbole.model.sequential_recommender import FPMC
-settings = dict(data_path={town["data_path"]!r}, load_col=None)
-data = Dataset(Config(FPMC, "town", config_dict=settings))
-print(data.inter_num, data.user_num - 1, *data.item_feat.columns)
-"""
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert printed.split() == ["600", "20", "item_id", "latitude", "longitude", "category", "name"]

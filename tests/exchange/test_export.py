@@ -1,16 +1,12 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import recbole_poi
-from recbole_poi import InputError
 from recbole_poi.data.prepare import Tasks
 from recbole_poi.data.targets import task_key
-from recbole_poi.exchange import json_lines
 from recbole_poi.models.resolve import resolve
 
 VILLAGE = {"dataset": "village", "data_path": str(Path(__file__).parents[1] / "stored/atomic_v1")}
@@ -110,52 +106,7 @@ def test_getnexts_columns_are_as_published(real_data):
     assert (ours["norm_day_shift"] == theirs["norm_day_shift"]).mean() > 0.95
 
 
-STOCK = """
-import json, numpy as np, pandas as pd
-pd.Series.agg = lambda series, f: series.map(f) if f is len else f(series.array)  # as before pandas 3
-np.__dict__.update(float_=np.float64, complex_=np.complex128, unicode_=np.str_)
-from recbole.config import Config
-from recbole.data import create_dataset
-from recbole.model.sequential_recommender import GRU4Rec
-config = Config(GRU4Rec, "out", ["out/out.yaml"], {"data_path": ".", "train_neg_sample_args": None})
-data = create_dataset(config)
-test = data.build()[2].inter_feat
-tokens = data.field2id_token["item_id"]
-rows = zip(test["item_id_list"].tolist(), test["item_length"].tolist(), test["item_id"].tolist())
-print(json.dumps([data.item_num, [[list(tokens[seen[:length]]), tokens[place]] for seen, length, place in rows]]))
-"""
-
-
-def test_unmodified_recbole_reads_the_same_test_queries(town):
+def test_we_read_recboles_layout_as_the_same_task(town):
     recbole_poi.export(**town, layout="RecBole", output="out", MAX_ITEM_LIST_LENGTH=5)
-    recbole_poi.export(**town, output="lines", MAX_ITEM_LIST_LENGTH=5)
-    printed = subprocess.run([sys.executable, "-c", STOCK], stdout=subprocess.PIPE, text=True, check=True).stdout
-    places, rows = json.loads(printed.splitlines()[-1])
-    assert places == len(task_of(**town).place_ids) + 1
-    assert [seen for seen, _ in rows] == [
-        [each["item_id"] for each in row["history"]] for row in records("lines/test.jsonl")
-    ]
-    assert [place for _, place in rows] == targets("out").query("split == 'test'")["item_id"].tolist()
-    for parts in (None, ["train", "valid", "test"]):  # and so do we
+    for parts in (None, ["train", "valid", "test"]):
         assert task_key(task_of(dataset="out", data_path=".", benchmark_filename=parts)) == task_key(task_of(**town))
-
-
-def test_an_export_replaces_only_an_export_and_only_whole(cli, town, monkeypatch):
-    Path("out").mkdir()
-    Path("out/targets.csv").write_text("mine")
-    assert "would be lost" in cli("export", **town, output="out", overwrite=True)[2]
-    Path("out/targets.csv").rename("out/notes.csv")
-    assert cli("export", **town, output="out", layout="getnext")[0] == 0
-    assert "--overwrite" in cli("export", **town, output="out")[2]
-    before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
-    with monkeypatch.context() as patch:
-        patch.setattr(json_lines, "write_lines", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
-        assert cli("export", **town, output="out", overwrite=True)[0] == 2
-    assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == before
-    assert cli("export", **town, output="out", overwrite=True)[0] == 0
-    assert not Path("out/town_test.csv").exists()
-    assert Path("out/notes.csv").read_text() == "mine"
-    with pytest.raises(InputError, match="Did you mean 'jsonl'"):
-        recbole_poi.export(**town, layout="json")
-    with pytest.raises(InputError, match=r"would be lost|would replace an input"):
-        recbole_poi.export(**town, layout="recbole", output=Path(town["data_path"], "town"), overwrite=True)

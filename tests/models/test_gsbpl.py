@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -57,10 +58,14 @@ def plain_graph(task, user, history):
     }
 
 
+@cache
+def gat_layer(inputs, concat):
+    return GATConv(inputs, 2 * SIZE, HEADS, concat, edge_dim=1, fill_value=0.0, bias=False)
+
+
 def with_pyg(encoder, x, edge_index, weight):
     """Eq. 5-15 through PyG's layers, on the encoder's own parameters."""
     for layer, concat in ((encoder.first, True), (encoder.second, False)):
-        gat = GATConv(x.shape[1], 2 * SIZE, HEADS, concat, edge_dim=1, fill_value=0.0, bias=False)
         parameters = {
             "lin.weight": layer.projection.mT.flatten(0, 1),
             "att_src": layer.ends[None, :, :, 0],
@@ -68,7 +73,7 @@ def with_pyg(encoder, x, edge_index, weight):
             "lin_edge.weight": torch.ones(HEADS * 2 * SIZE, 1) / (2 * SIZE),
             "att_edge": layer.edge[None, :, None].expand(1, HEADS, 2 * SIZE),
         }
-        x = functional_call(gat, parameters, (x, edge_index, weight[:, None]), strict=True)
+        x = functional_call(gat_layer(x.shape[1], concat), parameters, (x, edge_index, weight[:, None]), strict=True)
         x = x.relu() if concat else x
     bias = torch.cat([encoder.gates[0], torch.zeros(2 * SIZE), encoder.gates[1], encoder.gates[2]])
     biases = {"lstm.bias_ih_l0": bias, "lstm.bias_hh_l0": torch.zeros_like(bias)}

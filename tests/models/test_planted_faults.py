@@ -167,6 +167,6 @@ def test_the_contract_catches(faulty, test, words, monkeypatch):
 
 
 def test_the_contract_catches_a_leak_that_training_finds(tmp_path):
-    check(Sound, "stays_at_chance", tmp_path)
+    check(Sound, "stays_at_chance", tmp_path / "sound")
     with pytest.raises(AssertionError, match="Above that, the answer leaks"):
-        check(ReadsItsAnswer, "stays_at_chance", tmp_path)
+        check(ReadsItsAnswer, "stays_at_chance", tmp_path / "leaky")
