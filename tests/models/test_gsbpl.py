@@ -31,6 +31,7 @@ def setting():
     return built, task, queries, histories_of(built, queries)
 
 
+@cache
 def km(task, one, other):
     (north, east), (north2, east2) = (
         map(math.radians, task.city.places.iloc[p - 1][["latitude", "longitude"]]) for p in (one, other)
