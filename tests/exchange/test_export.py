@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 import recbole_poi
+from recbole_poi import InputError
 from recbole_poi.data.prepare import Tasks
 from recbole_poi.data.targets import task_key
+from recbole_poi.exchange import json_lines
 from recbole_poi.models.resolve import resolve
 
 VILLAGE = {"dataset": "village", "data_path": str(Path(__file__).parents[1] / "stored/atomic_v1")}
@@ -110,3 +112,24 @@ def test_we_read_recboles_layout_as_the_same_task(town):
     recbole_poi.export(**town, layout="RecBole", output="out", MAX_ITEM_LIST_LENGTH=5)
     for parts in (None, ["train", "valid", "test"]):
         assert task_key(task_of(dataset="out", data_path=".", benchmark_filename=parts)) == task_key(task_of(**town))
+
+
+def test_an_export_replaces_only_an_export_and_only_whole(cli, town, monkeypatch):
+    Path("out").mkdir()
+    Path("out/targets.csv").write_text("mine")
+    assert "would be lost" in cli("export", **town, output="out", overwrite=True)[2]
+    Path("out/targets.csv").rename("out/notes.csv")
+    assert cli("export", **town, output="out", layout="getnext")[0] == 0
+    assert "--overwrite" in cli("export", **town, output="out")[2]
+    before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
+    with monkeypatch.context() as patch:
+        patch.setattr(json_lines, "write_lines", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
+        assert cli("export", **town, output="out", overwrite=True)[0] == 2
+    assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert cli("export", **town, output="out", overwrite=True)[0] == 0
+    assert not Path("out/town_test.csv").exists()
+    assert Path("out/notes.csv").read_text() == "mine"
+    with pytest.raises(InputError, match="Did you mean 'jsonl'"):
+        recbole_poi.export(**town, layout="json")
+    with pytest.raises(InputError, match=r"would be lost|would replace an input"):
+        recbole_poi.export(**town, layout="recbole", output=Path(town["data_path"], "town"), overwrite=True)
