@@ -23,6 +23,11 @@ _MAY_CHANGE = ("metrics", "topk", "tail_ratio", "eval_batch_size", "use_gpu", "g
 _LEAST_LISTED = 10  # the standard metrics look this far
 
 
+class _Measurer(POITrainer):
+    def _build_optimizer(self, **kwargs: Any) -> None:
+        """None, since the first optimiser of a process imports torch's compiler, which takes seconds."""
+
+
 def evaluate(
     run_dir: PathLike, model: str | type | None = None, *, lists: PathLike | None = None, **settings: Any
 ) -> RunResult:
@@ -39,7 +44,7 @@ def evaluate(
             raise InputError(f"--{key} is fixed by the run. `evaluate` takes only: {', '.join(_MAY_CHANGE)}.")
         raise unknown("setting", key, _MAY_CHANGE)
     saved = load_run(folder, model, user_settings(None, settings) | {"valid_metric": "mrr"})
-    trainer, path = POITrainer.of(saved.built), Path(lists).expanduser() if lists else None
+    trainer, path = _Measurer.of(saved.built), Path(lists).expanduser() if lists else None
     if path:
         _check_lists(path, folder, trainer)
     valid = trainer.measure("valid")

@@ -19,7 +19,7 @@ from recbole_poi.models.resolve import resolve
 from recbole_poi.settings.merge import Settings
 from recbole_poi.settings.schema import STANDARD_METRICS
 from recbole_poi.training.ranking import Ranks
-from recbole_poi.training.significance import per_target, standard_error
+from recbole_poi.training.significance import per_target, standard_errors
 from recbole_poi.training.trainer import POITrainer
 
 BASELINES = ("UserFrequency", "UserMarkov")
@@ -144,7 +144,7 @@ def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any
         "history_cap": trainer.needs.history_cap,
         "parameters": sum(weight.numel() for weight in model.parameters() if weight.requires_grad),
         "uses_target_time": trainer.needs.target_time,
-        "sampled_softmax": trainer.optimizer is not None and getattr(model, "sampled_softmax", False),
+        "sampled_softmax": trainer.trains and getattr(model, "sampled_softmax", False),
         "device": trainer.device.type,
         "seconds": {"ranking": seconds},
     }, ranks
@@ -152,7 +152,8 @@ def measure_test(trainer: POITrainer, settings: Settings) -> tuple[dict[str, Any
 
 def describe_test(settings: Settings, task: Task, tables: dict[str, Any], ranks: pd.DataFrame) -> dict[str, Any]:
     """The part of a result that is the same for a model and for a file of predictions."""
-    errors = {name: standard_error(per_target(ranks[RANK], name), ranks[USER]) for name in STANDARD_METRICS}
+    shares = pd.DataFrame({name: per_target(ranks[RANK], name) for name in STANDARD_METRICS})
+    errors = standard_errors(shares, ranks[USER])
     return {
         "model": settings["model"],
         **describe_task(settings, task),

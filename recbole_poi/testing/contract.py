@@ -208,7 +208,7 @@ class ModelContract:
 
     def test_learns_a_planted_pattern(self, tmp_path: Path) -> None:
         run = ModelRun(*self.prepared(tiny_city(planted=True), **self.learning))
-        if run.trainer.optimizer is None:
+        if not run.trainer.trains:
             raise SkipTest("it does not train")
 
         def stop_once_learned(epoch: int, valid_score: float) -> None:

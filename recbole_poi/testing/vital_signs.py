@@ -60,7 +60,7 @@ def dead_parts(model: str, **settings: Any) -> list[Sign]:
         asked = {"model": model, "dataset": "contract", "data_path": scratch, "protocol": "per_user"}
         resolved = resolve(asked | {"show_progress": False, "use_gpu": False} | settings)
         run = ModelRun(resolved, Tasks({}, town).get(resolved))
-        if run.trainer.optimizer is None:
+        if not run.trainer.trains:
             raise SkipTest("it does not train")
         run.execute(RunFolder(Path(scratch, "run")), restart=True, test=False)
     return [sign for sign in vital_signs(run.trainer.built) if not sign.alive]

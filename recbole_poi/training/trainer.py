@@ -69,6 +69,10 @@ class POITrainer(Trainer):
         return trainer
 
     @property
+    def trains(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.model.parameters())
+
+    @property
     def threads(self) -> int:
         return threads_for(self.config, self.needs, self.built.view.item_num)
 
@@ -77,7 +81,7 @@ class POITrainer(Trainer):
 
         `owner` names the run: a checkpoint that another has written is refused.
         """
-        if self.optimizer is None or not self.epochs:
+        if not (self.trains and self.epochs):
             self.progress.valid = self.measure("valid") if validate else {}
             return
         self._checkpoint, self._owner = checkpoint, f"{owner}/{checkpoint.name}"
@@ -100,7 +104,7 @@ class POITrainer(Trainer):
         """The metric tables `split`, `split_revisit` and `split_new` of the model as it stands."""
         loader = self.built.loader(split)
         self.eval_collector.data_collect(loader)
-        return self._measure(loader, self._bars and self.optimizer is not None)
+        return self._measure(loader, self._bars and self.trains)
 
     def step(self, batch: Batch) -> Tensor:
         """One step of the optimiser. Returns the terms of the loss, which the next step may overwrite."""
@@ -139,7 +143,7 @@ class POITrainer(Trainer):
         return seeded(seed, self.device, self.config["reproducibility"])
 
     def _build_optimizer(self, **kwargs: Any) -> torch.optim.Optimizer | None:
-        if not any(parameter.requires_grad for parameter in self.model.parameters()):
+        if not self.trains:
             return None
         if self.learner == "adam":
             return RowAdam(self.hooks.parameter_groups(), self.learning_rate, self.weight_decay)
