@@ -21,9 +21,16 @@ def pytest_collection():
 
 @pytest.fixture(autouse=True)
 def pictures_only_where_marked(request, monkeypatch):
-    """Every report's plots are made, but drawing them takes far longer than a small study."""
+    """A report's plots take far longer than a small study."""
     if not request.node.get_closest_marker("pictures"):
-        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+        monkeypatch.setattr("recbole_poi.report.pages.row_groups", lambda _: [])
+        monkeypatch.setattr("recbole_poi.report.pages.sweep_figures", lambda *_: [])
+
+
+@pytest.fixture(autouse=True)
+def no_wait_for_the_disk(monkeypatch):
+    """That guards against a power cut, which no test makes."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture(autouse=True)

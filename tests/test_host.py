@@ -1,5 +1,6 @@
 """The library leaves the process that it runs in alone."""
 
+import os
 import random
 import subprocess
 import sys
@@ -66,13 +67,15 @@ def test_zeros_for_random_draws_nothing():
 
 def test_torchs_switches_are_as_the_host_set_them(town):
     script = f"""
+import gc; gc.disable()
 import torch, recbole_poi
 torch.backends.cuda.matmul.fp32_precision = "tf32"
 switches = lambda: [torch.backends.cuda.matmul.fp32_precision, torch.is_anomaly_enabled()]
 before = switches()
-recbole_poi.run("GRU4Rec", **{town!r}, epochs=1)
+recbole_poi.run("GRU4Rec", **{town!r}, epochs=1, MAX_ITEM_LIST_LENGTH=5)
 assert switches() == before, (switches(), before)
 x = torch.randn(256, 256)
 assert torch.allclose(x @ x, (x.double() @ x.double()).float(), atol=1e-3)
+gc.freeze()
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path.cwd(), env={"PYTHONPATH": str(ROOT)}, check=True)
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)

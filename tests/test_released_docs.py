@@ -1,4 +1,4 @@
-"""Each command and example of version 0.1.0's docs still runs, on a small `nyc`. Studies get one epoch.
+"""Each command and example of version 0.1.0's docs still runs, on a small `nyc`. Studies are cut short.
 
 The class of its `extending.md` is `docs/example/last_places.py`, which the contract suite runs.
 """
@@ -76,6 +76,7 @@ def test_its_commands(cli, frame, page):
     for line in PAGES[page].strip().splitlines():
         words = shlex.split(line)
         quick = {"epochs": 1} if words[0] in ("compare", "tune") else {}
+        quick |= {"MAX_ITEM_LIST_LENGTH": 4} if "SASRec" in line else {}
         status, _, err = cli(*words, **quick)
         assert status == 0, f"{line}\n{err}"
 

@@ -12,7 +12,7 @@ EXAMPLE = f"{Path(__file__).parents[2] / 'docs/example/last_places.py'}:LastPlac
 
 
 @pytest.mark.pictures
-def test_tables_report_and_reuse(town, monkeypatch):
+def test_tables_and_report(town, monkeypatch):
     reads, read_city = [], prepare.read_city
     monkeypatch.setattr(prepare, "read_city", lambda *args: reads.append(None) or read_city(*args))
     asked = town | {"seeds": [1, 2], "epochs": 1, "embedding_size": 8, "output": "out"}
@@ -34,8 +34,12 @@ def test_tables_report_and_reuse(town, monkeypatch):
     assert rf"\textbf{{{best}" in Path("out/comparison.tex").read_text(encoding="utf-8")
     assert "http" not in Path("out/report.html").read_text(encoding="utf-8").split("base64")[0]
 
+
+def test_finished_runs_are_reused_unless_their_settings_change(town, monkeypatch):
+    asked = town | {"seeds": [1, 2], "epochs": 1, "embedding_size": 8, "output": "out"}
+    comparison = recbole_poi.compare(["Popular", EXAMPLE], **asked)
     monkeypatch.delattr(POITrainer, "train")
-    again = recbole_poi.compare(["Popular", "UserMarkov", EXAMPLE], **asked)
+    again = recbole_poi.compare(["Popular", EXAMPLE], **asked)
     pd.testing.assert_frame_equal(again.summary, comparison.summary)
     changed = recbole_poi.compare(["Popular", EXAMPLE], **asked | {"embedding_size": 4})
     assert {entry.label for entry in changed.failures} == {"LastPlaces"}

@@ -23,7 +23,8 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT / 'docs/example/last_places.py'}:LastPlaces"
 
 SCRIPT = """
-import os, sys, time, recbole_poi
+import gc, os, sys, time, recbole_poi
+gc.disable()
 sys.path.append({example!r})
 from last_places import LastPlaces
 
@@ -132,9 +133,11 @@ def test_local_classes_go_to_workers_a_dying_run_costs_only_itself_and_one_that_
             os._exit(9)
 
     locked = type("Locked", (Local,), {"lock": threading.Lock()})
-    found = recbole_poi.compare([Local, Dying, locked], **town, epochs=1, MAX_ITEM_LIST_LENGTH=5, jobs=2)
+    asked = town | {"epochs": 1, "MAX_ITEM_LIST_LENGTH": 5, "valid_metric": "Acc@1"}
+    found = recbole_poi.compare([Local, Dying, locked], **asked, jobs=2)
     elsewhere, died, here = (entry.outcome for entry in found.entries)
     assert elsewhere["test"] == here["test"]
     assert "its process died" in str(died)
     assert len(workers()) > 1 and os.getpid() in workers()
     assert "Locked cannot go to another process" in caplog.text
+    assert "CPU × 1, shared" in str(found)

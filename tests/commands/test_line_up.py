@@ -81,8 +81,3 @@ def test_sweeps_make_a_grid_and_leave_other_models_alone(cli, town):
     assert (summary[["ranking_seconds", "peak_gigabytes"]] > 0).all(axis=None)
     assert "Efficiency" in out
     assert "shared" not in out
-
-
-def test_the_table_says_when_runs_shared_the_machine(town, no_pages):
-    found = recbole_poi.compare("Popular,UserMarkov", jobs=2, valid_metric="Acc@1", **town)
-    assert "CPU × 1, shared" in str(found)

@@ -20,7 +20,7 @@ from recbole_poi.runs.folder import exclusive
 from recbole_poi.training.trainer import POITrainer
 
 ROOT = Path(__file__).parents[2]
-SMALL = {"embedding_size": 8, "n_heads": 2}
+SMALL = {"embedding_size": 8, "n_heads": 2, "train_batch_size": 256}
 
 
 def test_the_main_job_prints_a_table_and_writes_only_its_two_folders():
@@ -74,7 +74,7 @@ def test_the_last_epoch_is_evaluated_whatever_the_step(town, epochs, evaluated):
 
 
 def test_a_nan_loss_stops_the_run(cli, town):
-    status, out, err = cli("run", **town, **SMALL, learner="sgd", learning_rate=1e30, train_batch_size=32)
+    status, out, err = cli("run", **town, **SMALL, learner="sgd", learning_rate=1e30)
     assert (status, out) == (2, "")
     assert "turned NaN" in err
 
@@ -143,7 +143,7 @@ def test_resuming_after_each_interruption_ends_as_an_unbroken_run(town, asked, m
 
 
 def test_resuming_after_a_kill(town):
-    asked = town | SMALL | {"epochs": 12, "stopping_step": 12, "train_batch_size": 256}
+    asked = town | SMALL | {"epochs": 12, "stopping_step": 12}
     flags = [f"--{key}={value}" for key, value in asked.items()]
     with subprocess.Popen([sys.executable, ROOT / "run_recbole_poi.py", "--output=run", *flags]) as process:
         while not Path("run/checkpoint.npz").exists() and process.poll() is None:

@@ -43,8 +43,9 @@ def test_held_out_trails_do_not_change_the_training_loss(town_table, model):
     table = town_table.assign(trail_id=trail, split=trail.map(lambda n: {1: "test", 4: "valid"}.get(n, "train")))
     other, about = table.copy(), ["place", "latitude", "longitude", "category", "name"]
     other.loc[trail == 1, about] = table.loc[trail == 1, about].iloc[::-1].set_axis(table.index[trail == 1])
+    quick = {"epochs": 1, "train_batch_size": 128, "embedding_size": 8, "use_gpu": False}
     losses = [
-        recbole_poi.run(model, name, source=each, epochs=1, use_gpu=False)["curve"][0]["loss"]
+        recbole_poi.run(model, name, source=each, **quick)["curve"][0]["loss"]
         for name, each in (("d", table), ("e", other))
     ]
     assert losses[0] == losses[1]

@@ -10,6 +10,7 @@ import pandas as pd
 import recbole_poi
 
 SCRIPT = """
+import gc; gc.disable()
 import json, numpy as np, pandas as pd
 pd.Series.agg = lambda series, f: series.map(f) if f is len else f(series.array)  # as before pandas 3
 np.__dict__.update(float_=np.float64, complex_=np.complex128, unicode_=np.str_)
@@ -26,6 +27,7 @@ test = data.build()[2].inter_feat
 tokens = data.field2id_token["item_id"]
 rows = zip(test["item_id_list"].tolist(), test["item_length"].tolist(), test["item_id"].tolist())
 print(json.dumps([data.item_num, [[list(tokens[seen[:length]]), tokens[place]] for seen, length, place in rows]]))
+gc.freeze()
 """
 
 

@@ -139,6 +139,9 @@ class TestGRU4Rec(ModelContract):
     model = "GRU4Rec"
     settings = {"MAX_ITEM_LIST_LENGTH": 6, "hidden_size": 32}
 
+    def test_no_part_is_dead_after_training_with_the_default_settings(self):
+        assert dead_parts(self.model, epochs=FIRST_EPOCHS) == []
+
 
 TRANSFORMER = {"hidden_size": 32, "inner_size": 32, "initializer_range": 0.2}
 TRANSFORMER |= {"n_layers": 1, "hidden_dropout_prob": 0, "attn_dropout_prob": 0}

@@ -103,11 +103,13 @@ def test_each_reason_is_true_of_the_history(cli, trained, town_table):
     recommender = recbole_poi.load(trained("HabitRec"))
     lists, kinds = recommender.recommend(why=True, **EVERYTHING), set()
     table = town_table.astype({"user": str, "place": str}).sort_values("time")
+    histories = {user: rows.to_dict("list") for user, rows in table.groupby("user")}
+    visitors = table.groupby("place")["user"].nunique()
     for row in lists.itertuples():
-        own = table[table["user"] == row.user]
-        places, why = own["place"].tolist(), row.why.replace("once", "1 times").replace("twice", "2 times")
+        own = histories[row.user]
+        places, why = own["place"], row.why.replace("once", "1 times").replace("twice", "2 times")
         moves, number = list(pairwise(places)), float((re.findall(r"[\d.]+", why) or [0])[0])
-        hours = (own["time"][own["place"] == row.place] // 3600 - own["time"].iloc[-1] // 3600 + 12) % 24 - 12
+        hours = (np.array(own["time"])[np.array(places) == row.place] // 3600 - own["time"][-1] // 3600 + 12) % 24 - 12
         truths = {
             "you went there after here N times": moves.count((places[-1], row.place)) == number,
             "you checked in here again N times": moves.count((row.place, row.place)) == number,
@@ -115,11 +117,11 @@ def test_each_reason_is_true_of_the_history(cli, trained, town_table):
             "you have been there N times": places.count(row.place) == number,
             "it is your latest check-in": row.place == places[-1],
             "it is among your last N check-ins": row.place in places[-int(number) :],
-            "you have been there at about this time of day": (hours.abs() <= 1).any(),
+            "you have been there at about this time of day": (abs(hours) <= 1).any(),
             "you know it, and it is N km from here": row.visited_before and abs(row.distance_km - number) < 0.06,
             "it is N km from here": abs(row.distance_km - number) < 0.06,
             "it is near places that you go to": not row.visited_before,
-            "other people go there": table["user"][table["place"] == row.place].nunique() >= 3,
+            "other people go there": visitors[row.place] >= 3,
             "you go to places of its kind": row.category in set(own["category"]),
             "it is new to you": not row.visited_before,
         }

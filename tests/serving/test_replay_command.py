@@ -28,7 +28,7 @@ def halves(town_table):
 )
 def test_it_gives_the_ranks_of_lists_that_are_asked_for_one_by_one(halves, settings, filters):
     early, later = halves
-    folder = recbole_poi.run(dataset="d", source=early, epochs=1, refit=True, **settings).folder
+    folder = recbole_poi.run(dataset="d", source=early, epochs=1, train_batch_size=128, refit=True, **settings).folder
     replayed = recbole_poi.replay(folder, later, **filters)
     ranks, live = replayed.visits.set_index(["user_id", "timestamp"]), recbole_poi.load(folder)
     assert replayed["targets"] == len(later)

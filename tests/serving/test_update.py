@@ -23,6 +23,7 @@ from recbole_poi.runs.moving import Ids, Mover
 from recbole_poi.testing.probes import scores_of
 
 LATER = 1_720_000_000
+QUICK = {"epochs": 1, "train_batch_size": 256, "use_gpu": False}
 EVERYTHING = {"top": 100, "min_visitors": 0}
 POOLING = {
     "GSBPL",
@@ -108,7 +109,7 @@ def test_nothing_of_a_forgotten_user_is_left_and_no_update_brings_them_back(town
     table = town_table.astype({"user": str, "place": str, "category": str, "name": str}).replace({"u1": secret})
     hideout = {"place": "hideout", "name": "hideout", "latitude": 39.01, "longitude": -98.01, "category": "Zoo"}
     table.loc[table.index[table["user"] == secret][::7], list(hideout)] = list(hideout.values())
-    folder = recbole_poi.run(model, "d", source=table, protocol="per_user", epochs=1, refit=True, use_gpu=False).folder
+    folder = recbole_poi.run(model, "d", source=table, protocol="per_user", refit=True, **QUICK).folder
     recbole_poi.update(folder, a_day().replace({"u1": secret}))
     before = recbole_poi.load(folder, use_gpu=False)
     assert recbole_poi.update(folder, forget=secret).forgotten == 1
@@ -155,7 +156,7 @@ def test_listed_places_are_offered_before_any_visit_if_they_are_public(town_tabl
     places = pd.concat([places, soon]).assign(
         Public=lambda rows: np.where(rows["place"].isin(["opening", rare]), "Yes", "")
     )
-    asked = {"item_inter_num_interval": "[2,inf)", "epochs": 1, "use_gpu": False}
+    asked = {"item_inter_num_interval": "[2,inf)"} | QUICK
     result = recbole_poi.run(model, "d", source=[town_table[["user", "place", "time", "offset"]], places], **asked)
     assert result["test"] == recbole_poi.run(model, "plain", source=town_table, **asked)["test"]
 
@@ -219,7 +220,7 @@ def test_weights_that_have_seen_held_out_rows_are_refused_under_any_ids_and_thro
 
 
 def test_a_run_that_is_killed_in_its_first_epoch_resumes_from_the_same_start(trained, monkeypatch):
-    asked = {"dataset": "a", "source": synthetic_city(20, 60, 600, seed=5), "epochs": 1, "use_gpu": False}
+    asked = {"dataset": "a", "source": synthetic_city(20, 60, 600, seed=5)} | QUICK
     origin = shutil.copytree(trained("HabitRec"), "origin")
     whole = recbole_poi.run(**asked, init_from=origin)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
