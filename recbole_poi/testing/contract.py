@@ -1,5 +1,6 @@
 """The tests of the contract. Each failure says in words what the model did."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -40,8 +41,12 @@ from recbole_poi.training.replay import loss_terms
 from recbole_poi.training.replayable import why_not_replayable
 
 _DAYS = 200_000  # seconds by which hidden check-ins move
-_PERFECT = 0.999  # a valid score
+_ENOUGH = 0.98  # a valid score
 _CPU = torch.device("cpu")
+
+
+class _Learned(Exception):
+    """Ends training, with the weights as they are."""
 
 
 class ModelContract:
@@ -207,16 +212,16 @@ class ModelContract:
         )
 
     def test_learns_a_planted_pattern(self, tmp_path: Path) -> None:
-        run = ModelRun(*self.prepared(tiny_city(planted=True), **self.learning))
+        metric = "recall@1" if self.learns_order else "recall@5"
+        run = ModelRun(*self.prepared(tiny_city(planted=True), **self.learning | {"valid_metric": metric}))
         if not run.trainer.trains:
             raise SkipTest("it does not train")
 
         def stop_once_learned(epoch: int, valid_score: float) -> None:
-            if valid_score > _PERFECT:
-                run.trainer.stopping_step = 0
+            if valid_score > _ENOUGH:
+                raise _Learned
 
         run.trainer.callback = stop_once_learned
-        metric = "recall@1" if self.learns_order else "recall@5"
         found = _tested(run, tmp_path)[metric]
         assert found > 0.9, f"Each user goes round five places in order, and its {metric} is only {found:.2f}."
 
@@ -250,7 +255,8 @@ class ModelContract:
 
 def _tested(run: ModelRun, folder: Path) -> Metrics:
     """The test metrics after training, without the baselines and files of a whole run."""
-    run.trainer.train(folder / "checkpoint.npz", folder / "tensorboard")
+    with suppress(_Learned):
+        run.trainer.train(folder / "checkpoint.npz", folder / "tensorboard")
     return run.trainer.measure("test")["test"] or {}
 
 

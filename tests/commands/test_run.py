@@ -67,6 +67,11 @@ def test_training_stops_after_three_epochs_without_a_gain_and_keeps_the_best(tow
     )
 
 
+def test_evaluating_builds_no_optimiser(stored, monkeypatch):
+    monkeypatch.delattr(torch.optim.Optimizer, "add_param_group")
+    assert recbole_poi.evaluate(stored / "HabitRec", use_gpu=False)["parameters"] > 0
+
+
 @pytest.mark.parametrize(("epochs", "evaluated"), [(1, [1]), (4, [2, 4]), (5, [2, 4, 5])])
 def test_the_last_epoch_is_evaluated_whatever_the_step(town, epochs, evaluated):
     result = recbole_poi.run("GSBPL", **town, **SMALL, epochs=epochs, eval_step=2)

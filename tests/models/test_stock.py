@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 import torch
 from helpers import assert_same_with_gradients, generator_states, tiny
@@ -11,13 +13,18 @@ from recbole_poi.testing.probes import scores_of, tiny_city
 PROTOCOLS = ["per_user", "temporal", "trajectory", "leave_one_out"]
 
 
+@cache
+def fingerprint(**asked):
+    return recbole_poi.run("Popular", **asked)["fingerprint"]
+
+
 @pytest.mark.parametrize("model", RUNNABLE)
 def test_trains_loads_and_recommends(model, town, capsys):
     protocol = PROTOCOLS[RUNNABLE.index(model) % 4]
     asked = town | {"protocol": protocol, "epochs": 1, "MAX_ITEM_LIST_LENGTH": 10}
     result, before = recbole_poi.run(model, **asked), generator_states()
     assert result["curve"][0]["loss"] > 0
-    assert result["fingerprint"] == recbole_poi.run("Popular", **asked)["fingerprint"]
+    assert result["fingerprint"] == fingerprint(**asked)
     assert recbole_poi.evaluate(result.folder, use_gpu=False, show_progress=False)["test"] == result["test"]
     assert recbole_poi.load(result.folder).recommend("u3", top=3)["rank"].tolist() == [1, 2, 3]
     assert capsys.readouterr().out == ""
