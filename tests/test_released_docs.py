@@ -77,6 +77,7 @@ def test_its_commands(cli, frame, page):
         words = shlex.split(line)
         quick = {"epochs": 1} if words[0] in ("compare", "tune") else {}
         quick |= {"MAX_ITEM_LIST_LENGTH": 4} if "SASRec" in line else {}
+        quick |= {"max_evals": 3} if words[0] == "tune" and "max_evals" not in line else {}
         status, _, err = cli(*words, **quick)
         assert status == 0, f"{line}\n{err}"
 

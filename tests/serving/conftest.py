@@ -12,7 +12,8 @@ def trained(town, tmp_path_factory):
 
     @cache
     def folder(model, **settings):
-        return recbole_poi.run(model, **town, epochs=1, output=tmp_path_factory.mktemp("run"), **settings).folder
+        asked = town | {"epochs": 1, "train_batch_size": 96} | settings
+        return recbole_poi.run(model, **asked, output=tmp_path_factory.mktemp("run")).folder
 
     return folder
 

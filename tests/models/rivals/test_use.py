@@ -81,7 +81,7 @@ def test_a_rival_runs_without_coordinates_exactly_if_the_list_says_so(cli):
 
 
 def test_the_group_is_compared_and_each_run_recommends(town):
-    found = recbole_poi.compare("Rivals,ST-RNN", epochs=1, jobs=1, **SMALL, **town)
+    found = recbole_poi.compare("Rivals,ST-RNN", epochs=1, train_batch_size=256, jobs=1, **SMALL, **town)
     assert found.summary["model"].tolist() == list(registry.RIVALS)
     assert not found.failures
     for entry in found.entries:
@@ -130,16 +130,17 @@ def own_lstm(monkeypatch):
 
 
 def test_a_model_of_ones_own_may_have_a_rivals_name(own_lstm, town):
-    both = recbole_poi.compare([own_lstm, "LSTM"], epochs=1, jobs=1, **town)
+    quick = town | {"epochs": 1, "train_batch_size": 256}
+    both = recbole_poi.compare([own_lstm, "LSTM"], jobs=1, **quick)
     assert both.summary["history_cap"].tolist()[0] == 2 != both.summary["history_cap"][1]
     own, rival = (entry.folder.path for entry in both.entries)
-    assert recbole_poi.run("LSTM", epochs=1, **town)["history_cap"] != 2
+    assert recbole_poi.run("LSTM", **quick)["history_cap"] != 2
     assert recbole_poi.run(own_lstm, output=own, resume=True)["history_cap"] == 2
     assert recbole_poi.evaluate(own)["history_cap"] == 2
     with pytest.raises(InputError, match="of the built-in LSTM"):
         recbole_poi.load(rival, own_lstm)
     recbole_poi.register(registry.find(own_lstm).cls)
-    assert recbole_poi.run("lstm", epochs=1, **town)["history_cap"] == 2
+    assert recbole_poi.run("lstm", **quick)["history_cap"] == 2
     assert recbole_poi.evaluate(rival)["history_cap"] != 2
     registry._registered.clear()
     registry._claimed.clear()
