@@ -20,9 +20,10 @@ def signs_of(folder: RunFolder) -> list[Sign]:
 
 
 def weakest(signs: list[Sign]) -> list[str]:
-    """For each measure, the lowest value and its part."""
-    lowest = (min((sign for sign in signs if sign.measure == name), key=attrgetter("value")) for name in LEAST)
-    return [f"{sign.value:.2g} ({sign.part})" for sign in lowest]
+    """For each measure, the lowest value and its part. A model may have none, such as no ReLU."""
+    rising = sorted(signs, key=attrgetter("value"))
+    lowest = (next((sign for sign in rising if sign.measure == name), None) for name in LEAST)
+    return [f"{sign.value:.2g} ({sign.part})" if sign else "no such part" for sign in lowest]
 
 
 def main() -> None:
