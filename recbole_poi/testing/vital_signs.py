@@ -35,6 +35,7 @@ GRADIENT = "gradient, over the largest term's"
 LEAST = {SPREAD: 0.01, FIRING: 0.1, GRADIENT: 0.001}
 
 _USERS, _TARGETS_PER_USER = 32, 16
+_WHOLE = "the model"
 _RELUS = (F.relu, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_)
 
 
@@ -85,11 +86,12 @@ def _watch(model: nn.Module, call: Callable[[Batch], Any], batches: list[Batch])
     """The signs of all that `call` runs. Each batch is another user's."""
     watcher = _Watcher()
     with ExitStack() as hooks, watcher:
-        for name, module in model.named_modules():
+        for path, module in model.named_modules():
+            name = path or _WHOLE
             hooks.enter_context(module.register_forward_pre_hook(partial(watcher.enter, name)))
             hooks.enter_context(module.register_forward_hook(partial(watcher.leave, name)))
         for user, batch in enumerate(batches):
-            watcher.user, watcher.modules = user, [("the model", Counter())]
+            watcher.user, watcher.modules = user, [(_WHOLE, Counter())]
             call(batch)
     return [*watcher.spreads(), *watcher.firing()]
 
