@@ -16,7 +16,7 @@ from recbole_poi.testing.vital_signs import dead_parts
 
 EXAMPLES = Path(__file__).parents[2] / "docs/example"
 LARGE_CATALOGUE = {"sampled_softmax_above": 0, "softmax_samples": 16}
-FIRST_EPOCHS = 4  # of a long schedule. Layers die while the learning rate is highest
+FIRST_EPOCHS = {"epochs": 2, "learning_rate_decay": 1}  # layers die while the learning rate is highest
 
 
 class TestGSBPL(ModelContract):
@@ -67,7 +67,7 @@ class Rival(ModelContract):
     learning = ModelContract.learning | {"layer_rate": 1}
 
     def test_no_part_is_dead_after_training_with_the_default_settings(self):
-        assert dead_parts(self.model, epochs=FIRST_EPOCHS) == []
+        assert dead_parts(self.model, **FIRST_EPOCHS) == []
 
 
 class TestLSTM(Rival):
@@ -140,7 +140,7 @@ class TestGRU4Rec(ModelContract):
     settings = {"MAX_ITEM_LIST_LENGTH": 6, "hidden_size": 32}
 
     def test_no_part_is_dead_after_training_with_the_default_settings(self):
-        assert dead_parts(self.model, epochs=FIRST_EPOCHS) == []
+        assert dead_parts(self.model, **FIRST_EPOCHS) == []
 
 
 TRANSFORMER = {"hidden_size": 32, "inner_size": 32, "initializer_range": 0.2}
@@ -223,8 +223,8 @@ def test_each_model_that_we_wrote_or_patched_is_under_contract():
 
 def test_a_graph_encoder_that_starts_at_random_is_found_dead(monkeypatch):
     monkeypatch.setattr(GraphEncoder, "_start_as_pass_through", lambda self: None)
-    fast = {"pass_through_rate": 1, "learning_rate_decay": 0.7, "embedding_size": 50, "n_heads": 8, "graph_stride": 32}
-    assert "ReLU 1 of online.mlp.1" in [sign.part for sign in dead_parts("GSBPL", **fast, epochs=FIRST_EPOCHS)]
+    fast = {"pass_through_rate": 1, "embedding_size": 50, "n_heads": 8, "graph_stride": 32}
+    assert "ReLU 1 of online.mlp.1" in [sign.part for sign in dead_parts("GSBPL", **fast, **FIRST_EPOCHS)]
 
 
 def test_a_constant_branch_and_a_loss_without_a_gradient_are_found_dead(monkeypatch):
@@ -235,4 +235,4 @@ def test_a_constant_branch_and_a_loss_without_a_gradient_are_found_dead(monkeypa
 
 def test_gsbpl_is_alive_with_the_papers_settings():
     papers = shipped_settings(PROPERTIES / "paper/GSBPL-foursquare.yaml")
-    assert dead_parts("GSBPL", **papers | {"epochs": FIRST_EPOCHS}) == []
+    assert dead_parts("GSBPL", **papers | FIRST_EPOCHS) == []
