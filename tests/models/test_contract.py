@@ -62,12 +62,14 @@ class TestUserMarkov(ModelContract):
     model = "UserMarkov"
 
 
-class Rival(ModelContract):
-    settings = {"embedding_size": 16, "MAX_ITEM_LIST_LENGTH": 8, "dropout_prob": 0.1}
-    learning = ModelContract.learning | {"layer_rate": 1}
-
+class LongSchedule(ModelContract):
     def test_no_part_is_dead_after_training_with_the_default_settings(self):
         assert dead_parts(self.model, **FIRST_EPOCHS) == []
+
+
+class Rival(LongSchedule):
+    settings = {"embedding_size": 16, "MAX_ITEM_LIST_LENGTH": 8, "dropout_prob": 0.1}
+    learning = ModelContract.learning | {"layer_rate": 1}
 
 
 class TestLSTM(Rival):
@@ -135,12 +137,9 @@ class TestSTHGCN(Rival):
     learning = Rival.learning | {"layer_rate": 0.1, "learning_rate": 0.03}
 
 
-class TestGRU4Rec(ModelContract):
+class TestGRU4Rec(LongSchedule):
     model = "GRU4Rec"
     settings = {"MAX_ITEM_LIST_LENGTH": 6, "hidden_size": 32}
-
-    def test_no_part_is_dead_after_training_with_the_default_settings(self):
-        assert dead_parts(self.model, **FIRST_EPOCHS) == []
 
 
 TRANSFORMER = {"hidden_size": 32, "inner_size": 32, "initializer_range": 0.2}
