@@ -28,7 +28,7 @@ from recbole_poi import (
     run_recbole,
 )
 
-SMALL = {"epochs": 2, "embedding_size": 8, "MAX_ITEM_LIST_LENGTH": 8, "train_batch_size": 128}
+SMALL = {"epochs": 2, "embedding_size": 8, "MAX_ITEM_LIST_LENGTH": 8}
 
 
 def long_script(model, settings, construct=None, **fitting):
